@@ -1,0 +1,163 @@
+"""The two models: stacks, and an output layer that scores every possible next token."""
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+from transformers import GenerationMixin
+from transformers.cache_utils import Cache, DynamicCache, EncoderDecoderCache
+from transformers.modeling_outputs import CausalLMOutputWithPast, Seq2SeqLMOutput
+from transformers.utils import ModelOutput, can_return_tuple
+
+from .configuration_minitf import MiniTFConfig, MiniTFLMConfig
+from .stack import MiniTFPreTrainedModel, MiniTFStack
+
+if TYPE_CHECKING:
+    # transformers finds the files that belong to the model by reading this file's import lines.
+    from .attention import Attention  # noqa: F401
+    from .blocks import Block  # noqa: F401
+    from .positions import Rotation  # noqa: F401
+    from .sentences import split_sentences  # noqa: F401
+    from .tokenization_minitf import MiniTFTokenizer  # noqa: F401
+    from .translation import TranslationPipeline  # noqa: F401
+
+IGNORE = -100  # a label that the loss skips
+
+# transformers calls the KV cache `past_key_values` before version 5.24, and `cache` from then on.
+CACHE = "cache" if "cache" in CausalLMOutputWithPast.__dataclass_fields__ else "past_key_values"
+
+
+def cross_entropy(logits: Tensor, labels: Tensor, num_items_in_batch: Tensor | int | None) -> Tensor:
+    """The mean of -log p(right token). Trainer gives `num_items_in_batch` when a batch comes in several parts."""
+    labels = labels.to(logits.device).flatten()
+    total = nn.functional.cross_entropy(logits.flatten(0, 1).float(), labels, ignore_index=IGNORE, reduction="sum")
+    count = (labels != IGNORE).sum().clamp(min=1) if num_items_in_batch is None else num_items_in_batch
+    return total / torch.as_tensor(count, device=total.device)
+
+
+def wants_cache(model: MiniTFPreTrainedModel, use_cache: bool | None) -> bool:
+    """Unless the caller says, keep keys and values only outside training, where there is a next call to use them."""
+    return model.config.use_cache and not model.training if use_cache is None else use_cache
+
+
+class MiniTFForCausalLM(MiniTFPreTrainedModel, GenerationMixin):
+    """The language model: one causal stack predicts each token from those before it."""
+
+    config: MiniTFLMConfig
+    _tied_weights_keys = {"lm_head.weight": "model.embed_tokens.weight"}
+
+    def __init__(self, config: MiniTFLMConfig) -> None:
+        super().__init__(config)
+        self.model = MiniTFStack(config, config.vocab_size, config.num_hidden_layers, causal=True, cross=False)
+        self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
+        labels: Tensor | None = None,
+        use_cache: bool | None = None,
+        cache: Cache | None = None,
+        past_key_values: Cache | None = None,
+        logits_to_keep: int | Tensor = 0,  # generate needs only the last position's; 0 keeps all
+        num_items_in_batch: Tensor | int | None = None,
+        **kwargs: Any,
+    ) -> CausalLMOutputWithPast:
+        cache = past_key_values if cache is None else cache
+        if cache is None and wants_cache(self, use_cache):
+            cache = DynamicCache(config=self.config)
+
+        decoded = self.model(input_ids, attention_mask, position_ids, inputs_embeds, cache=cache, **kwargs)
+        kept = slice(-logits_to_keep, None) if isinstance(logits_to_keep, int) else logits_to_keep
+        logits = self.lm_head(decoded.last_hidden_state[:, kept])  # [batch, time, vocab]
+
+        # The logits at each position are a guess at the label of the next one.
+        loss = None if labels is None else cross_entropy(logits[:, :-1], labels[:, 1:], num_items_in_batch)
+        return CausalLMOutputWithPast(
+            loss=loss,
+            logits=logits,
+            hidden_states=decoded.hidden_states,
+            attentions=decoded.attentions,
+            **{CACHE: cache},
+        )
+
+
+class MiniTFForConditionalGeneration(MiniTFPreTrainedModel, GenerationMixin):
+    """The translator: an encoder reads the whole source, and a decoder writes the target while looking at it."""
+
+    config: MiniTFConfig
+    _tied_weights_keys = {"lm_head.weight": "decoder.embed_tokens.weight"}
+
+    def __init__(self, config: MiniTFConfig) -> None:
+        super().__init__(config)
+        self.encoder = MiniTFStack(config, config.source_vocab_size, config.encoder_layers, causal=False, cross=False)
+        self.decoder = MiniTFStack(config, config.vocab_size, config.decoder_layers, causal=True, cross=True)
+        self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        decoder_input_ids: Tensor | None = None,
+        decoder_attention_mask: Tensor | None = None,
+        encoder_outputs: ModelOutput | tuple[Tensor, ...] | None = None,  # generate runs the encoder only once
+        inputs_embeds: Tensor | None = None,
+        decoder_inputs_embeds: Tensor | None = None,
+        labels: Tensor | None = None,
+        use_cache: bool | None = None,
+        cache: Cache | None = None,
+        past_key_values: Cache | None = None,
+        num_items_in_batch: Tensor | int | None = None,
+        **kwargs: Any,
+    ) -> Seq2SeqLMOutput:
+        cache = past_key_values if cache is None else cache
+        if cache is None and wants_cache(self, use_cache):
+            cache = EncoderDecoderCache(DynamicCache(config=self.config), DynamicCache())
+        if labels is not None and decoder_input_ids is None and decoder_inputs_embeds is None:
+            decoder_input_ids = self.prepare_decoder_input_ids_from_labels(labels)
+
+        encoded = encoder_outputs or self.encoder(input_ids, attention_mask, inputs_embeds=inputs_embeds, **kwargs)
+        decoded = self.decoder(
+            decoder_input_ids,
+            decoder_attention_mask,
+            inputs_embeds=decoder_inputs_embeds,
+            memory=encoded[0],
+            memory_mask=attention_mask,
+            cache=cache,
+            **kwargs,
+        )
+        logits = self.lm_head(decoded.last_hidden_state)  # [batch, target time, vocab]
+
+        return Seq2SeqLMOutput(
+            loss=None if labels is None else cross_entropy(logits, labels, num_items_in_batch),
+            logits=logits,
+            decoder_hidden_states=decoded.hidden_states,
+            decoder_attentions=decoded.attentions,
+            cross_attentions=decoded.cross_attentions,
+            encoder_last_hidden_state=encoded[0],
+            encoder_hidden_states=getattr(encoded, "hidden_states", None),
+            encoder_attentions=getattr(encoded, "attentions", None),
+            **{CACHE: cache},
+        )
+
+    def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:
+        """Teacher forcing: to predict `a b <eos>`, the decoder is shown `<bos> a b`."""
+        shifted = nn.functional.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
+        return shifted.masked_fill(shifted == IGNORE, self.config.pad_token_id or 0)
+
+    # Tying, resizing and peft all take "the input embeddings" to be the table that the output layer mirrors.
+    def get_input_embeddings(self) -> nn.Module:
+        return self.decoder.embed_tokens
+
+    def set_input_embeddings(self, value: nn.Embedding) -> None:
+        self.decoder.embed_tokens = value
+
+
+MiniTFForCausalLM.register_for_auto_class("AutoModelForCausalLM")
+MiniTFForConditionalGeneration.register_for_auto_class("AutoModelForSeq2SeqLM")

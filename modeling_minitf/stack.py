@@ -1,0 +1,119 @@
+"""A stack of blocks, from token ids to one vector for each token. It serves as encoder, decoder and language model."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+from transformers.cache_utils import Cache, DynamicCache, EncoderDecoderCache
+from transformers.masking_utils import create_bidirectional_mask, create_causal_mask, create_sliding_window_causal_mask
+from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
+from transformers.utils.output_capturing import OutputRecorder, capture_outputs
+
+from .attention import Attention, Context
+from .blocks import Block, make_norm
+from .configuration_minitf import MiniTFBaseConfig
+from .positions import POSITIONS, Rotation
+
+
+class MiniTFPreTrainedModel(PreTrainedModel):
+    """What transformers needs to know to save, load and place the model.
+
+    It also initialises it: weights from normal(0, initializer_range), biases at 0 and norms at 1.
+    """
+
+    config: MiniTFBaseConfig
+    base_model_prefix = "model"
+    supports_gradient_checkpointing = True
+    _no_split_modules = ["Block"]
+    _supports_sdpa = True
+    _supports_flash_attn = True
+    _supports_attention_backend = True
+
+
+class MiniTFStack(MiniTFPreTrainedModel):
+    _can_record_outputs = {  # for output_hidden_states and output_attentions
+        "hidden_states": Block,
+        "attentions": OutputRecorder(Attention, index=1, layer_name="self_attn"),
+        "cross_attentions": OutputRecorder(Attention, index=1, layer_name="cross_attn"),
+    }
+
+    def __init__(self, config: MiniTFBaseConfig, vocab_size: int, depth: int, causal: bool, cross: bool) -> None:
+        config.check()  # from_pretrained sets its keyword arguments after the config has checked itself
+        super().__init__(config)
+        self.causal = causal
+        self.embed_scale = config.hidden_size**0.5 if config.scale_embedding else 1.0
+        self.embed_tokens = nn.Embedding(vocab_size, config.hidden_size)
+        self.positions = POSITIONS[config.positions](config)
+        self.dropout = nn.Dropout(config.dropout)
+        self.layers = nn.ModuleList(Block(config, index, causal, cross) for index in range(depth))
+        # A post-norm block ends in a norm already.
+        self.norm = make_norm(config) if config.norm_placement == "pre" else nn.Identity()
+        self.post_init()
+
+    @capture_outputs
+    def forward(
+        self,
+        input_ids: Tensor | None = None,  # [batch, time]
+        attention_mask: Tensor | None = None,  # [batch, cached time + time], 0 at padding
+        position_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
+        memory: Tensor | None = None,  # the encoder's output, [batch, source time, hidden]
+        memory_mask: Tensor | None = None,
+        cache: Cache | None = None,
+        **kernel_options: Any,
+    ) -> BaseModelOutputWithPastAndCrossAttentions:
+        if (input_ids is None) == (inputs_embeds is None):
+            raise ValueError("Give either token ids or their embeddings, and not both.")
+        hidden = (self.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds) * self.embed_scale
+
+        own_cache = cache.self_attention_cache if isinstance(cache, EncoderDecoderCache) else cache
+        position_ids = self.place(hidden, attention_mask, position_ids, own_cache)
+        hidden, rotation = self.positions(hidden, position_ids)
+        own = self.self_context(hidden, attention_mask, position_ids, own_cache, rotation, kernel_options)
+        cross = None if memory is None else self.cross_context(hidden, memory, memory_mask, cache)
+
+        hidden = self.dropout(hidden)  # [batch, time, hidden]
+        for block in self.layers:
+            hidden = block(hidden, own, memory, cross)
+        return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=self.norm(hidden))
+
+    def place(self, hidden: Tensor, mask: Tensor | None, position_ids: Tensor | None, cache: Cache | None) -> Tensor:
+        """Each token's position, [batch or 1, time]. Padding isn't counted, so it may stand on either side."""
+        time, limit = hidden.shape[1], self.config.max_position_embeddings
+        past = int(cache.get_seq_length()) if cache is not None else 0
+        if position_ids is None and mask is not None and mask.ndim == 2:
+            position_ids = (mask.long().cumsum(-1) - 1).clamp(min=0)[:, -time:]
+        elif position_ids is None:
+            position_ids = torch.arange(past, past + time, device=hidden.device)[None]
+        if past + time > limit and (length := int(position_ids.max()) + 1) > limit:
+            raise ValueError(
+                f"The text has reached {length} tokens, but this model has {limit} positions "
+                "(max_position_embeddings). Split the input, or generate fewer tokens."
+            )
+        return position_ids
+
+    def self_context(
+        self,
+        hidden: Tensor,
+        padding: Tensor | None,
+        position_ids: Tensor,
+        cache: Cache | None,
+        rotation: Rotation | None,
+        kernel_options: dict[str, Any],
+    ) -> Context:
+        """No token sees padding. In a causal stack, none sees a later token or one that has left the window."""
+        if not self.causal:
+            return Context(create_bidirectional_mask(self.config, hidden, padding), None, rotation, kernel_options)
+        create_mask = create_sliding_window_causal_mask if self.config.sliding_window else create_causal_mask
+        mask = create_mask(self.config, hidden, padding, cache, position_ids)
+        return Context(mask, cache, rotation, {**kernel_options, "position_ids": position_ids})
+
+    def cross_context(self, hidden: Tensor, memory: Tensor, padding: Tensor | None, cache: Cache | None) -> Context:
+        """Every target token sees the whole source."""
+        source_cache = None
+        if isinstance(cache, EncoderDecoderCache):
+            if cache.cross_attention_cache.get_seq_length() == 0:
+                cache.cross_attention_cache = DynamicCache()  # the one that generate makes is cut to sliding_window
+            source_cache = cache.cross_attention_cache
+        return Context(create_bidirectional_mask(self.config, hidden, padding, memory), source_cache, None, {})

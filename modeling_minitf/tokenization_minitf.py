@@ -1,0 +1,74 @@
+"""Two vocabularies behind one tokenizer."""
+
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+from transformers import BatchEncoding, PreTrainedTokenizerFast
+
+PAD, BOS, EOS = SPECIAL_TOKENS = ("<pad>", "<bos>", "<eos>")  # ids 0, 1 and 2 in both vocabularies
+SOURCE_FILE = "source_tokenizer.json"
+
+
+class MiniTFTokenizer(PreTrainedTokenizerFast):
+    """`tokenizer(text)` encodes the source language, and `tokenizer(text_target=text)` the target language.
+
+    Everything else, such as `decode`, `len` and `add_tokens`, means the target. `tokenizer.source` is the other side.
+    In source text, each character of `fold_from` is first replaced by the one at its place in `fold_to`.
+    """
+
+    vocab_files_names = {"tokenizer_file": "tokenizer.json", "source_file": SOURCE_FILE}
+    model_input_names = ["input_ids", "attention_mask"]
+
+    def __init__(
+        self,
+        source_file: str | None = None,
+        source_object: Tokenizer | None = None,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
+        fold_from: str = "",
+        fold_to: str = "",
+        **kwargs: Any,
+    ) -> None:
+        # With split_special_tokens, text that spells "<eos>" is five characters and not the end of the sentence.
+        shared = {"pad_token": PAD, "bos_token": BOS, "eos_token": EOS, "split_special_tokens": True}
+        saved = {"source_lang": source_lang, "target_lang": target_lang, "fold_from": fold_from, "fold_to": fold_to}
+        super().__init__(**{**shared, **saved, **kwargs})
+        self.source = PreTrainedTokenizerFast(tokenizer_file=source_file, tokenizer_object=source_object, **shared)
+        self.source_lang, self.target_lang = source_lang, target_lang
+        self._folding = str.maketrans(fold_from, fold_to)
+        self._encoding_target = False
+
+    def fold(self, text: Any) -> Any:
+        """Fold a source text, or each one in a batch."""
+        if isinstance(text, list | tuple):
+            return type(text)(self.fold(item) for item in text)
+        return text.translate(self._folding) if isinstance(text, str) else text
+
+    # What follows are transformers' hooks for encoding, loading and saving.
+
+    def _switch_to_input_mode(self) -> None:
+        self._encoding_target = False
+
+    def _switch_to_target_mode(self) -> None:
+        self._encoding_target = True
+
+    def _encode_plus(self, text: Any, text_pair: Any = None, **kwargs: Any) -> BatchEncoding:
+        if self._encoding_target:
+            return super()._encode_plus(text, text_pair, **kwargs)
+        self.source.padding_side, self.source.truncation_side = self.padding_side, self.truncation_side
+        return self.source._encode_plus(self.fold(text), self.fold(text_pair), **kwargs)
+
+    @classmethod
+    def convert_to_native_format(cls, trust_remote_code: bool = False, **kwargs: Any) -> dict[str, Any]:
+        return kwargs  # load tokenizer.json whole; the inherited method would keep only its vocabulary
+
+    def _save_pretrained(
+        self, save_directory: Any, file_names: tuple[str, ...], legacy_format: Any = None, filename_prefix: Any = None
+    ) -> tuple[str, ...]:
+        path = Path(save_directory, f"{filename_prefix}-{SOURCE_FILE}" if filename_prefix else SOURCE_FILE)
+        self.source.backend_tokenizer.save(str(path))
+        return super()._save_pretrained(save_directory, (*file_names, str(path)), legacy_format, filename_prefix)
+
+
+MiniTFTokenizer.register_for_auto_class()

@@ -1,0 +1,1 @@
+"""Making a model: data, the training loop and the `minitf` command."""

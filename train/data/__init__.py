@@ -1,0 +1,1 @@
+"""From a source to batches: read, clean, split, tokenize, batch."""

@@ -1,0 +1,1 @@
+"""A task gives the training loop its examples, its model and its score."""
