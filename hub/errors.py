@@ -1,5 +1,19 @@
 """The one kind of error that is shown to users as a message, with no traceback."""
 
+import os
+import shlex
+import subprocess
+
 
 class UserError(Exception):
     """Something that the user can put right. The message says where, what, and what to do."""
+
+
+def command(*words: object) -> str:
+    """A command line for a message, quoted so that a path with spaces or a `$` can be pasted as it is."""
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)([str(word) for word in words])
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of a library's error."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300].rstrip(".")

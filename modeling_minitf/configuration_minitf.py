@@ -116,7 +116,7 @@ class MiniTFConfig(MiniTFBaseConfig):
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
         self.custom_pipelines = {
-            "translation": {"impl": "translation.TranslationPipeline", "pt": ["AutoModelForSeq2SeqLM"]}
+            "translation": {"impl": "pipeline_minitf.TranslationPipeline", "pt": ["AutoModelForSeq2SeqLM"]}
         }
 
 

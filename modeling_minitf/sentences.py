@@ -11,7 +11,8 @@ BOUNDARY = re.compile(
 )
 # A full stop after an initial, a title, a dotted form such as "U.S." or a list's number doesn't end a sentence.
 ABBREVIATION = re.compile(
-    r"(?:(?<![A-Za-z'’])(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|Mme|Sra?|vs|cf|No|Nr|Fig|Inc|Ltd|Co|approx)|^\s*\d+)\.$"
+    r"(?:(?<![A-Za-z'’])(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|Mme|Sra?|vs|cf|No|Nr|Fig|Inc|Ltd|Co|approx)"
+    r"|^\s*\d+)\.$"
 )
 QUOTES = ("“”", "「」", "『』", "（）", "()", "《》")
 MAX_QUOTE = 200  # characters; an opening mark further back than this is taken to be a stray one
@@ -28,9 +29,12 @@ def split_sentences(text: str) -> list[str]:
         quoting = any(recent.rfind(opening) > recent.rfind(closing) for opening, closing in QUOTES)
         if recent.count('"') % 2 and recent.endswith('"') and not match[0].isascii():
             end -= 1  # this straight quotation mark opens the next sentence
-        elif quoting or recent.count('"') % 2 or ABBREVIATION.search(recent):
-            continue
-        elif match[0].isascii() and following.islower():
+        elif (
+            quoting
+            or recent.count('"') % 2
+            or ABBREVIATION.search(recent)
+            or (match[0].isascii() and following.islower())
+        ):
             continue
         sentences.append(text[start:end])
         start = end

@@ -1,11 +1,8 @@
 """From texts to their translations. The command line, the pipeline and scoring all come through here."""
 
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
-
-from transformers import Pipeline
 
 from .sentences import split_sentences, split_to_fit
 from .tokenization_minitf import MiniTFTokenizer
@@ -72,31 +69,3 @@ def generate_with(model: Any, tokenizer: MiniTFTokenizer, **options: Any) -> Gen
         return model.generate(**inputs, **options).tolist()
 
     return generate
-
-
-class TranslationPipeline(Pipeline):
-    """`pipeline("translation")`: a text or a list of texts in, `[{"translation_text": ...}, ...]` out."""
-
-    _load_tokenizer = True
-    _load_processor = _load_image_processor = _load_feature_extractor = _load_video_processor = False
-
-    def __call__(self, inputs: str | Iterable[str], **options: Any) -> list[dict[str, str]]:
-        # The texts travel as one item, because `translate` does its own batching.
-        options.pop("batch_size", None)
-        return super().__call__({"texts": [inputs] if isinstance(inputs, str) else list(inputs)}, **options)
-
-    def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        return {}, options, {}
-
-    def preprocess(self, inputs: dict[str, list[str]], **_: Any) -> dict[str, list[str]]:
-        return inputs
-
-    def _forward(self, inputs: dict[str, list[str]], **options: Any) -> list[Translation]:
-        if options.get("num_return_sequences", 1) != 1:
-            raise ValueError("The pipeline gives one translation of each text. For several, call model.generate.")
-        return translate(inputs["texts"], self.tokenizer, generate_with(self.model, self.tokenizer, **options))
-
-    def postprocess(self, translations: list[Translation], **_: Any) -> list[dict[str, str]]:
-        if unfinished := sum(not translation.finished for translation in translations):
-            warnings.warn(f"{unfinished} translation(s) reached the length limit before they ended.", stacklevel=2)
-        return [{"translation_text": translation.text} for translation in translations]

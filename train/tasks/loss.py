@@ -9,7 +9,7 @@ from modeling_minitf.modeling_minitf import IGNORE
 
 
 class SmoothedCrossEntropy(torch.autograd.Function):
-    """The gradient is just (predicted - wanted) probabilities. Autograd fills four [tokens, vocab] tensors to find it."""
+    """The gradient is just (predicted - wanted) probabilities. Left to autograd, it is twice the work."""
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:

@@ -1,0 +1,56 @@
+"""Folding an adapter into its base model, for a folder that stands alone."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from minitf_hub.card import write_card
+from minitf_hub.errors import UserError
+from minitf_hub.load import load
+
+TOLERANCE = 1e-3  # rounding stays far below this, and a wrong merge far above
+
+
+def export_merged(name: str, folder: Path, base: str | None = None) -> float:
+    """Returns the largest difference between the saved model's logits and the original's."""
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise UserError(f"{folder} isn't an empty folder, and nothing in it will be overwritten. Name another.")
+    original = load(name, base)
+    expected = probe(original.model)
+    model = original.model.merge_and_unload() if original.base else original.model
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        stage = Path(scratch, "model")
+        model.save_pretrained(stage)
+        original.tokenizer.save_pretrained(stage)
+        merged = load(str(stage))
+        difference = (probe(merged.model) - expected).abs().max().item()
+        if not difference < TOLERANCE:
+            raise UserError(
+                f"{name} doesn't merge faithfully: logits differ by up to {difference:.2g}, so nothing was written. "
+                "An adapter on tied embeddings or lm_head does this. Use it unmerged, or train it without them."
+            )
+        results = original.folder / "results.json"
+        write_card(
+            stage, merged, json.loads(results.read_bytes()) if results.exists() else None, original.base or original
+        )
+        if folder.exists():
+            folder.rmdir()
+        stage.rename(folder)
+    return difference
+
+
+@torch.no_grad()
+def probe(model: Any) -> torch.Tensor:
+    """The logits for some fixed random tokens."""
+    config, generator = model.config, torch.Generator().manual_seed(0)
+    shape = (4, min(16, config.max_position_embeddings))
+    target = torch.randint(config.vocab_size, shape, generator=generator)
+    if not config.is_encoder_decoder:
+        return model(input_ids=target).logits
+    source = torch.randint(config.source_vocab_size, shape, generator=generator)
+    return model(input_ids=source, decoder_input_ids=target).logits

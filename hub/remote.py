@@ -1,0 +1,54 @@
+"""Reaching the Hugging Face Hub, or finding out quickly that it can't be reached."""
+
+from pathlib import Path
+
+from huggingface_hub import constants, get_session, snapshot_download
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
+from huggingface_hub.utils import validate_repo_id
+
+from minitf_hub.errors import UserError, first_line
+
+PROBE_SECONDS = 5
+
+
+def reachable() -> bool:
+    """Where the Hub is blocked, packets vanish, and the client's own retries would take minutes."""
+    try:
+        get_session().head(constants.ENDPOINT, timeout=PROBE_SECONDS, follow_redirects=False)
+    except Exception:  # the HTTP library, and so its errors, differ between versions of huggingface_hub
+        return False
+    return True
+
+
+def unreachable(context: str) -> UserError:
+    why = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else f"{constants.ENDPOINT} doesn't answer"
+    return UserError(
+        f"{context}, and the Hub can't be reached: {why}. Check the network, or set HF_ENDPOINT to a mirror of the Hub."
+    )
+
+
+def find_folder(name: str, revision: str | None = None) -> tuple[Path, str | None]:
+    """The folder that holds a model and, if `name` is a Hub id, the commit that was fetched."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return path.resolve(), None
+    try:
+        validate_repo_id(name)
+    except HFValidationError:
+        raise UserError(f"{name}: no such folder.") from None
+    if "/" not in name or path.parent.is_dir():  # a mistyped path isn't sent to the Hub
+        raise UserError(f"{name}: no such folder. A model is a folder, or a Hub id such as owner/name.")
+
+    online = reachable()
+    try:
+        # No .py files: our commands run the installed code, never a repo's.
+        patterns = ["*.json", "*.safetensors", "README.md"]
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, local_files_only=not online))
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        if not online:
+            raise unreachable(f"{name} isn't a folder here") from None
+        raise UserError(
+            f"{name} is neither a folder nor a Hub model that you can read ({first_line(error)}). "
+            "For a private one, log in first: hf auth login"
+        ) from None
+    return folder, folder.name

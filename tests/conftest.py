@@ -1,0 +1,79 @@
+"""Every test runs against a stand-in Hub on loopback, with caches of its own."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+from stand_in_hub import TOKEN, StandInHub
+
+# The libraries read these once, when they are first imported.
+HUB = StandInHub()
+HOME = tempfile.mkdtemp(prefix="minitf-tests-")
+atexit.register(shutil.rmtree, HOME, ignore_errors=True)
+for name in [name for name in os.environ if name.startswith(("HF_", "ACCELERATE_"))]:
+    del os.environ[name]
+os.environ.update(
+    HF_ENDPOINT=HUB.url,
+    HF_HOME=HOME,
+    HF_TOKEN=TOKEN,
+    HF_HUB_DISABLE_XET="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
+    XDG_CACHE_HOME=HOME,
+    OMP_NUM_THREADS="1",
+    CUDA_VISIBLE_DEVICES="",
+    ACCELERATE_USE_CPU="true",
+)
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def hub():
+    HUB.reset()
+    return HUB
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def toy_file(tmp_path_factory):
+    from toy import toy_pairs, write_pairs
+
+    return write_pairs(tmp_path_factory.mktemp("toy") / "toy.tsv", toy_pairs())
+
+
+@pytest.fixture(scope="session")
+def trained(toy_file, tmp_path_factory):
+    """A run that has learned the toy language through the command line. Tests must leave it as it is."""
+    from running import TINY, minitf
+
+    folder = tmp_path_factory.mktemp("runs") / "toy"
+    minitf("train", "--data", toy_file, "--output-dir", folder, "--steps", 300, *TINY).succeeded()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shouting_file(tmp_path_factory):
+    """The toy language in another style, to fine-tune on."""
+    from toy import toy_pairs, write_pairs
+
+    pairs = [(source, target.replace(".", "!")) for source, target in toy_pairs()]
+    return write_pairs(tmp_path_factory.mktemp("toy") / "shouting.tsv", pairs)
+
+
+@pytest.fixture(scope="session")
+def adapter(trained, shouting_file, tmp_path_factory):
+    from running import QUICK, minitf
+
+    folder = tmp_path_factory.mktemp("runs") / "adapter"
+    flags = ("--data", shouting_file, "--output-dir", folder, "--steps", 80, "--optim.learning-rate", 0.03, *QUICK)
+    minitf("train", "--from", trained, "--lora", *flags).succeeded()
+    return folder

@@ -1,0 +1,74 @@
+"""A toy corpus, and tiny random models."""
+
+import itertools
+import random
+
+import torch
+
+from modeling_minitf import MiniTFConfig, MiniTFForCausalLM, MiniTFForConditionalGeneration, MiniTFLMConfig
+
+SUBJECTS = {"我": "I", "你": "You", "我们": "We", "他们": "They", "学生": "The students", "老师": "The teachers"}
+VERBS = {"买": "buy", "卖": "sell", "看": "see", "画": "draw", "找": "seek"}
+OBJECTS = {"书": "the book", "鱼": "the fish", "马": "the horse", "花": "the flower", "车": "the car", "茶": "tea"}
+TIMES = {"": "", "今天": " today", "明天": " tomorrow", "每年": " every year"}
+
+
+def toy_pairs():
+    """720 sentences whose words change order in translation."""
+    parts = itertools.product(SUBJECTS, TIMES, VERBS, OBJECTS)
+    pairs = [(f"{s}{t}{v}{o}。", f"{SUBJECTS[s]} {VERBS[v]} {OBJECTS[o]}{TIMES[t]}.") for s, t, v, o in parts]
+    random.Random(0).shuffle(pairs)
+    return pairs
+
+
+def write_pairs(path, pairs):
+    path.write_text("".join(f"{source}\t{target}\n" for source, target in pairs), encoding="utf-8")
+    return path
+
+
+# Each value of each option appears at least once, beside different values of the others.
+OPTIONS = {
+    "llama": {},
+    "textbook": dict(
+        positions="learned",
+        norm="layernorm",
+        norm_placement="post",
+        activation="relu",
+        bias=True,
+        tie_word_embeddings=False,
+    ),
+    "sinusoidal-gqa": dict(
+        positions="sinusoidal", norm="layernorm", activation="gelu", num_key_value_heads=2, scale_embedding=True
+    ),
+    "window-mqa": dict(sliding_window=3, num_key_value_heads=1, qk_norm=True, norm_placement="post"),
+    "window-learned": dict(sliding_window=4, positions="learned", bias=True, dropout=0.2, attention_dropout=0.2),
+}
+VOCAB = 40
+
+
+def tiny_model(form, **options):
+    """Weights large enough, and norms and biases random enough, that any mistake shows in the logits."""
+    torch.manual_seed(0)
+    shared = dict(
+        vocab_size=VOCAB, hidden_size=32, intermediate_size=48, max_position_embeddings=32, initializer_range=0.2
+    )
+    if form == "lm":
+        model = MiniTFForCausalLM(MiniTFLMConfig(**{**shared, "num_hidden_layers": 2, **options}))
+    else:
+        depths = dict(source_vocab_size=VOCAB + 10, encoder_layers=3, decoder_layers=2)
+        model = MiniTFForConditionalGeneration(MiniTFConfig(**{**shared, **depths, **options}))
+    for weight in model.parameters():
+        if weight.ndim == 1:
+            weight.data += 0.2 * torch.randn_like(weight)
+    return model.eval()
+
+
+def tokens(*shape, seed=0):
+    return torch.randint(3, VOCAB, shape, generator=torch.Generator().manual_seed(seed))
+
+
+def inputs_for(model, written):
+    """The arguments that make either form read `written` in its causal stack."""
+    if model.config.is_encoder_decoder:
+        return {"input_ids": tokens(len(written), 9, seed=1), "decoder_input_ids": written}
+    return {"input_ids": written}

@@ -1,0 +1,104 @@
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from peft import AutoPeftModelForSeq2SeqLM, LoraConfig, get_peft_model
+from safetensors.torch import save_file
+from torch.testing import assert_close
+from transformers import AutoModel, AutoTokenizer
+
+from minitf_train import loop
+
+from running import QUICK, minitf, results_of, snapshot, weights_of
+
+
+def fine_tune(base, data, *flags):
+    return minitf("train", "--from", base, "--data", data, "--output-dir", "run", *QUICK, *flags)
+
+
+def test_lora_learns_the_new_style_and_is_a_standard_adapter(adapter, trained):
+    results = results_of(adapter)
+    assert results["test"]["bleu"] > results["test_before"]["bleu"] + 10
+    assert all("lora_" in name for name in weights_of(adapter, "adapter_model.safetensors"))
+    assert (adapter / "tokenizer.json").read_bytes() == (trained / "tokenizer.json").read_bytes()
+    assert minitf("translate", adapter, "我买书。").succeeded().out == "I buy the book!\n"
+
+
+@pytest.mark.parametrize("lora", [False, True])
+def test_fine_tuning_reports_its_share_and_scores_and_leaves_the_base_alone(trained, shouting_file, lora):
+    before = snapshot(trained)
+    run = fine_tune(trained, shouting_file, "--steps", 3, *["--lora"] * lora).succeeded()
+    results = results_of("run")
+    assert f"({results['trained_parameters'] / results['parameters']:.1%})" in run.err
+    assert "Before: BLEU" in run.out
+    assert "After:  BLEU" in run.out
+    assert snapshot(trained) == before
+    if not lora:
+        assert all(not weight.equal(weights_of(trained)[name]) for name, weight in weights_of("run").items())
+
+
+def test_an_interrupted_lora_run_resumes_bit_for_bit(trained, shouting_file, monkeypatch):
+    flags = ("--lora", "--steps", 4, "--model.dropout", 0.1)
+    fine_tune(trained, shouting_file, *flags, "--output-dir", "unbroken").succeeded()
+    with monkeypatch.context() as patched:
+        backward = loop.backward
+        patched.setattr(loop, "backward", lambda *given: signal.raise_signal(signal.SIGINT) or backward(*given))
+        fine_tune(trained, shouting_file, *flags).refused("Interrupted")
+    minitf("train", "--resume", "--output-dir", "run").succeeded()
+    assert_close(*(weights_of(run, "adapter_model.safetensors") for run in ("run", "unbroken")), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        ("--lora --adapter.targets lm_head", "tied matrix"),
+        ("--lora --adapter.targets q_proj embed_tokens", "tied matrix"),
+        ("--lora --adapter.targets query", "no such layer"),
+        ("--model.hidden-size 64", "keeps the architecture"),
+        ("--source-lang en --target-lang zh", "its tokenizer is kept"),
+    ],
+)
+def test_what_a_fine_tune_cannot_do_is_refused(trained, shouting_file, flags, phrase):
+    fine_tune(trained, shouting_file, *flags.split()).refused(phrase)
+    assert not Path("run").exists()
+
+
+def test_a_fine_tune_is_neither_written_into_its_base_nor_started_from_an_adapter(trained, adapter, shouting_file):
+    fine_tune(trained, shouting_file, "--output-dir", trained / "inside").refused("must stay as it is")
+    fine_tune(adapter, shouting_file).refused("merge it first")
+
+
+def test_a_missing_or_different_base_is_a_clear_error_and_a_moved_one_can_be_named(adapter, trained, toy_file):
+    config = shutil.copytree(adapter, Path("adapter")) / "adapter_config.json"
+    config.write_text(
+        json.dumps(json.loads(config.read_bytes()) | {"base_model_name_or_path": "/gone"}), encoding="utf-8"
+    )
+    minitf("translate", "adapter", "书").refused("base model is missing", "--base")
+    shutil.copytree(trained, "moved")
+    assert (
+        minitf("evaluate", "adapter", "--base", "moved", "--data", toy_file, "--json", "--beams", 1).json()["pairs"]
+        == 720
+    )
+    save_file({name: weight + 0.01 for name, weight in weights_of("moved").items()}, "moved/model.safetensors")
+    minitf("translate", "adapter", "书", "--base", "moved").refused("different weights")
+
+
+def test_the_merged_model_stands_alone_with_the_adapters_logits(adapter):
+    minitf("export", adapter, "merged", "--format", "merged").succeeded()
+    batch = AutoTokenizer.from_pretrained("merged")("我买书。", text_target="I buy the book!", return_tensors="pt")
+    expected = AutoPeftModelForSeq2SeqLM.from_pretrained(adapter)(**batch).logits
+    assert_close(AutoModel.from_pretrained("merged")(**batch).logits, expected, atol=1e-4, rtol=0)
+    assert not Path("merged/adapter_config.json").exists()
+    assert minitf("translate", "merged", "我买书。").succeeded().out == "I buy the book!\n"
+    minitf("export", adapter, "merged", "--format", "merged").refused("isn't an empty folder")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_plain_peft_adapter_that_would_merge_wrongly_translates_but_is_not_exported(trained):
+    config = LoraConfig(task_type="SEQ_2_SEQ_LM", target_modules=["lm_head"], init_lora_weights=False)
+    get_peft_model(AutoModel.from_pretrained(trained), config).save_pretrained("plain")
+    minitf("translate", "plain", "书").succeeded()
+    minitf("export", "plain", "merged", "--format", "merged").refused("doesn't merge faithfully")
+    assert not Path("merged").exists()

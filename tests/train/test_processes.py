@@ -1,0 +1,79 @@
+"""`accelerate launch train/run.py`, with two real processes."""
+
+import signal
+import socket
+import sys
+
+import pytest
+from torch.testing import assert_close
+
+from minitf_train import loop
+
+from running import QUICK, ROOT, TINY, in_process, metrics_of, minitf, results_of, weights_of
+
+# Batches of 97 split unevenly and end the epoch on a single pair, which leaves one process without work.
+SAME_BATCHES = (*TINY, "--steps", 10, "--batch.pairs", 97, "--precision", "fp32")
+
+
+def launch(*flags, launcher=("--multi_gpu", "--num_processes", 2)):
+    with socket.socket() as spare:
+        spare.bind(("127.0.0.1", 0))
+        address = ("--main_process_ip", "127.0.0.1", "--main_process_port", spare.getsockname()[1])
+    accelerate = (sys.executable, "-m", "accelerate.commands.launch")
+    return in_process(*accelerate, *launcher, *address, ROOT / "train" / "run.py", *flags)
+
+
+@pytest.fixture(scope="module")
+def alone(toy_file, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    minitf("train", "--data", toy_file, "--output-dir", folder, *SAME_BATCHES).succeeded()
+    return folder
+
+
+def assert_same_within_rounding(folder, other):
+    for name in ("loss", "valid_loss", "grad_norm"):
+        expected = [line[name] for line in metrics_of(other) if name in line]
+        assert [line[name] for line in metrics_of(folder) if name in line] == pytest.approx(expected, rel=1e-4)
+    assert_close(weights_of(folder), weights_of(other), atol=2e-4, rtol=0)
+
+
+def test_accumulation_gives_the_losses_and_weights_of_one_batch(toy_file, alone):
+    minitf("train", "--data", toy_file, "--output-dir", "run", *SAME_BATCHES, "--batch.micro-tokens", 150).succeeded()
+    assert_same_within_rounding("run", alone)
+
+
+def test_two_processes_with_accumulation_go_on_from_one_and_give_its_losses_and_weights(toy_file, alone, monkeypatch):
+    backward = loop.backward
+    monkeypatch.setattr(loop, "backward", lambda *given: signal.raise_signal(signal.SIGINT) or backward(*given))
+    minitf("train", "--data", toy_file, "--output-dir", "run", *SAME_BATCHES).refused("Interrupted")
+    run = launch("--resume", "--output-dir", "run", "--batch.micro-tokens", 300).succeeded()
+    assert "2 processes" in results_of("run")["hardware"]
+    assert run.out.count("BLEU") == run.err.count("pairs for training") == 1
+    assert_same_within_rounding("run", alone)
+
+
+def test_two_processes_train_lora_for_minutes_in_the_launchers_precision(trained, shouting_file):
+    launcher = ("--multi_gpu", "--num_processes", 2, "--mixed_precision", "bf16")
+    launch(
+        "--from", trained, "--lora", "--data", shouting_file, "--minutes", 0.03, *QUICK, launcher=launcher
+    ).succeeded()
+    results = results_of("runs/lora")
+    assert results["hardware"].startswith("2 processes")
+    assert results["hardware"].endswith("bf16")
+    assert results["train_seconds"] >= 1.8
+    assert any(
+        weight.any()
+        for name, weight in weights_of("runs/lora", "adapter_model.safetensors").items()
+        if "lora_B" in name
+    )
+
+
+def test_an_error_in_the_first_process_stops_both_and_is_said_once():
+    run = launch("--data", "missing.tsv")
+    assert run.status != 0
+    assert run.err.count("missing.tsv: no such file") == 1
+
+
+def test_a_plain_launch_is_the_same_as_minitf_train(toy_file, alone):
+    launch("--data", toy_file, *SAME_BATCHES, launcher=()).succeeded()
+    assert_close(weights_of("runs/translate"), weights_of(alone), atol=0, rtol=0)

@@ -1,0 +1,153 @@
+import errno
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from minitf_train import loop, storage
+from minitf_train.checkpoint import read_record
+
+from running import TINY, in_process, metrics_of, minitf, results_of, snapshot, weights_of
+from toy import toy_pairs, write_pairs
+
+RUN = (*TINY, "--steps", 30, "--model.dropout", 0.1, "--checks.checkpoint-seconds", 0)  # an epoch is 17 steps
+RESUME = ("train", "--resume", "--output-dir", "run")
+
+# Dies as kill -9 does, with no clean-up, half-way through writing a file for the given time.
+KILLED_IN_A_SAVE = """
+import os, sys
+from pathlib import Path
+from minitf_train.cli import main
+
+name, remaining, replace = sys.argv[1], [int(sys.argv[2])], Path.replace
+def die_or_replace(partial, path):
+    remaining[0] -= Path(path).name == name
+    if remaining[0] == 0:
+        os.truncate(partial, partial.stat().st_size // 2)
+        os.kill(os.getpid(), 9)
+    return replace(partial, path)
+Path.replace = die_or_replace
+main(sys.argv[3:])
+"""
+
+
+@pytest.fixture(scope="module")
+def unbroken(toy_file, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    minitf("train", "--data", toy_file, "--output-dir", folder, *RUN).succeeded()
+    return folder
+
+
+def at_step(monkeypatch, step, act):
+    """Do something once, as that step's gradient is computed."""
+    backward, calls = loop.backward, []
+
+    def hooked(accelerator, model, *arguments):
+        calls.append(1)
+        if len(calls) == step:
+            act(model)
+        return backward(accelerator, model, *arguments)
+
+    monkeypatch.setattr(loop, "backward", hooked)
+
+
+def start(data, *flags):
+    return minitf("train", "--data", data, "--output-dir", "run", *(flags or RUN))
+
+
+def saved_progress():
+    return read_record(Path("run/checkpoint/state.safetensors"))["progress"]
+
+
+def assert_same_run(folder, other):
+    assert_close(weights_of(folder), weights_of(other), atol=0, rtol=0)
+    assert [line | {"seconds": 0} for line in metrics_of(folder)] == [
+        line | {"seconds": 0} for line in metrics_of(other)
+    ]
+
+
+def test_kill_9_in_the_middle_of_saves_ends_with_the_same_weights_bit_for_bit(toy_file, unbroken):
+    first = ("train", "--data", toy_file, "--output-dir", "run", *RUN)
+    for file, time, arguments in (
+        ("state.safetensors", 1, first),
+        ("state.safetensors", 21, RESUME),
+        ("model.safetensors", 1, RESUME),
+    ):
+        assert in_process(sys.executable, "-c", KILLED_IN_A_SAVE, file, time, *arguments).status in (9, -9)
+    minitf(*RESUME).succeeded()
+    assert_same_run("run", unbroken)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_a_checkpoint_and_says_how_to_go_on(toy_file, unbroken, monkeypatch, tmp_path, number):
+    at_step(monkeypatch, 20, lambda _: signal.raise_signal(number))
+    start(toy_file, *RUN, "--checks.checkpoint-seconds", 600).refused("minitf train --resume --output-dir run")
+    assert saved_progress()["step"] == 20
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    minitf("train", "--resume", "--output-dir", tmp_path / "run").succeeded()
+    assert_same_run(tmp_path / "run", unbroken)
+
+
+def test_a_budget_in_minutes_goes_on_with_the_time_that_was_left(toy_file, monkeypatch):
+    clock = iter(range(10**6))
+    monkeypatch.setattr(loop, "time", type("Clock", (), {"perf_counter": lambda: next(clock)}))  # a second a step
+    at_step(monkeypatch, 5, lambda _: signal.raise_signal(signal.SIGINT))
+    start(toy_file, *TINY, "--minutes", 0.2).refused("Interrupted")
+    minitf(*RESUME).succeeded()
+    assert (results_of("run")["steps"], results_of("run")["train_seconds"]) == (12, 12)
+
+
+def test_resuming_accepts_a_larger_budget_and_what_our_messages_advise(unbroken):
+    shutil.copytree(unbroken, "run")
+    changes = ("--batch.micro-tokens", 200, "--precision", "bf16", "--optim.learning-rate", 0.004)
+    minitf(*RESUME, "--steps", 34, *changes).succeeded()
+    assert results_of("run")["steps"] == 34
+    assert metrics_of("run")[-1]["learning_rate"] == pytest.approx(0.004 * (0.5 / 34) / 0.95)
+
+
+def test_changed_data_or_architecture_is_refused_by_name_and_nothing_is_lost(unbroken, toy_file, tmp_path):
+    shutil.copytree(unbroken, "run")
+    before = snapshot("run")
+    minitf(*RESUME, "--model.hidden-size", 64).refused("--model.hidden-size was 32")
+    minitf(*RESUME, "--batch.tokens", 64).refused("--batch.tokens")
+    minitf(*RESUME, "--data", write_pairs(tmp_path / "less.tsv", toy_pairs()[1:])).refused("--data", "less.tsv")
+    minitf(*RESUME, "--test", tmp_path / "less.tsv").refused()
+    assert snapshot("run") == before
+    minitf(*RESUME, "--data", shutil.copy(toy_file, "moved.tsv")).succeeded()
+    assert_same_run("run", unbroken)
+
+
+def test_a_damaged_checkpoint_is_reported_and_never_unpickled(unbroken):
+    shutil.copytree(unbroken, "run")
+    torch.save({"step": 1}, "run/checkpoint/state.safetensors")
+    minitf(*RESUME).refused("state.safetensors is damaged")
+
+
+def test_a_nan_loss_stops_the_run_and_leaves_the_last_good_checkpoint(toy_file, unbroken, monkeypatch):
+    at_step(monkeypatch, 8, lambda model: model.lm_head.weight.data.fill_(torch.nan))
+    start(toy_file).refused("NaN", "step 8", "--resume --output-dir run --optim.learning-rate 0.0025")
+    minitf(*RESUME).succeeded()
+    assert_same_run("run", unbroken)
+
+
+def test_a_full_disk_stops_the_run_and_leaves_the_last_good_checkpoint(toy_file, unbroken, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as disk:
+        at_step(disk, 8, lambda _: disk.setattr(storage.os, "fsync", full))
+        start(toy_file).refused("Free some disk space", "--resume")
+    assert saved_progress()["step"] == 7
+    minitf(*RESUME).succeeded()
+    assert_same_run("run", unbroken)
+
+
+def test_running_out_of_memory_names_the_setting_to_lower(toy_file, monkeypatch):
+    at_step(monkeypatch, 2, lambda _: torch.empty(2**60, dtype=torch.uint8))
+    start(toy_file).refused("Out of memory", "--batch.micro-tokens 256")

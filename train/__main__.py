@@ -1,0 +1,3 @@
+from minitf_train.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,72 @@
+"""The table of `minitf` commands, and the one place where errors become messages."""
+
+import errno
+import io
+import os
+import sys
+from collections.abc import Sequence
+from difflib import get_close_matches
+from importlib import import_module
+
+from minitf_hub.errors import UserError
+
+# Each has its flags in options.py and its `run` in commands/.
+COMMANDS = {
+    "train": "train a translator, or fine-tune one",
+    "data": "show what is read from your files, and what is dropped",
+    "translate": "translate texts, a file or standard input",
+    "evaluate": "score a model with BLEU and chrF",
+    "push": "upload a model or an adapter to the Hugging Face Hub",
+    "export": "merge an adapter into a standalone model",
+}
+USAGE = "\n".join(
+    [
+        "usage: minitf COMMAND [--help]\n",
+        *(f"  {name:<11}{summary}" for name, summary in COMMANDS.items()),
+        "\nStart with: minitf train",
+    ]
+)
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the locale or code page
+    try:
+        run(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except UserError as error:
+        return fail(str(error))
+    except KeyboardInterrupt as interruption:
+        return fail(str(interruption) or "Interrupted.", INTERRUPTED)
+    except BrokenPipeError:  # as in `minitf translate ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails too
+        return 1
+    except OSError as error:
+        if error.errno == errno.ENOSPC:
+            return fail("The disk is full. Free some space, and try again.")
+        if error.filename is None:
+            raise
+        return fail(f"{error.filename}: {error.strerror}.")
+    return 0
+
+
+def run(argv: list[str]) -> None:
+    if not argv or argv[0] in ("-h", "--help"):
+        print(USAGE)
+        return
+    name, *arguments = argv
+    if name not in COMMANDS:
+        close = get_close_matches(name, COMMANDS, n=1)
+        raise UserError(f"There is no command {name!r}. " + (f"Did you mean {close[0]!r}?" if close else f"\n{USAGE}"))
+
+    from minitf_train.flags import parse
+
+    options = parse(name, arguments)
+    import_module(f"minitf_train.commands.{name}").run(options)
+
+
+def fail(message: str, status: int = 1) -> int:
+    print(f"minitf: {message}", file=sys.stderr)
+    return status

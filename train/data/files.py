@@ -1,0 +1,103 @@
+"""From a file to its text, within limits that keep a bad file from taking the machine down."""
+
+import codecs
+import gzip
+import zlib
+from pathlib import Path
+from typing import IO
+
+from charset_normalizer import from_bytes
+from charset_normalizer.utils import is_multi_byte_encoding
+
+from minitf_hub.errors import UserError, first_line
+
+MB = 2**20
+MAX_BYTES = 256 * MB
+MAX_LINE_BYTES = 32 * MB  # generous, because a JSON or XML file is often all one line
+MAX_ROWS = 5_000_000
+MAX_EXPANSION = 100  # text packs about 3 to 1, and XML up to 20 to 1
+
+
+def check_size(name: object, size: int, packed: int) -> None:
+    if size > MAX_BYTES:
+        raise UserError(f"{name} holds more than {MAX_BYTES // MB} MB, the limit for one file. Split it.")
+    if size > max(8 * MB, MAX_EXPANSION * packed):
+        raise UserError(
+            f"{name} unpacks to more than {MAX_EXPANSION} times its size, which real text doesn't. "
+            "If you trust it, unpack it or save it as plain text first."
+        )
+
+
+def check_rows(name: object, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise UserError(f"{name} has more than {MAX_ROWS:,} rows, which is the limit. Use a part of it.")
+
+
+def read_stream(stream: IO[bytes] | gzip.GzipFile, name: object, packed: int = MAX_BYTES) -> bytes:
+    chunks, size, lines, line_bytes = [], 0, 0, 0
+    while chunk := stream.read(MB):
+        chunks.append(chunk)
+        size, lines = size + len(chunk), lines + chunk.count(b"\n")
+        last_break = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+        line_bytes = line_bytes + len(chunk) if last_break < 0 else len(chunk) - last_break
+        if line_bytes > MAX_LINE_BYTES:
+            raise UserError(
+                f"{name}, line {lines + 1}: longer than {MAX_LINE_BYTES // MB} MB, the limit for a line. "
+                "Put each sentence or record on a line of its own."
+            )
+        check_size(name, size, packed)
+        check_rows(name, lines)
+    return b"".join(chunks)
+
+
+def read_bytes(path: Path) -> bytes:
+    if path.suffix.lower() != ".gz":
+        with path.open("rb") as stream:
+            return read_stream(stream, path)
+    try:
+        with gzip.open(path) as unpacked:
+            return read_stream(unpacked, path, packed=path.stat().st_size)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{path} can't be unpacked: {first_line(error)}. Download or pack it again.") from None
+
+
+def decode(data: bytes, name: object, encoding: str | None = None) -> tuple[str, str]:
+    """The text and its encoding. Nothing is guessed where a wrong guess would go unnoticed."""
+    encoding = encoding or ("utf-8" if is_utf8(data) else legacy_encoding(data, name))
+    try:
+        return data.decode(encoding).removeprefix("\ufeff"), encoding
+    except LookupError:
+        raise UserError(f"--encoding {encoding} isn't an encoding. Examples are cp1252, gbk and big5.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UserError(
+            f"{name}, line {line}: a broken character in {encoding}. The file was cut off, or it isn't all in that "
+            "encoding. Get the file again, or mend that line."
+        ) from None
+
+
+def is_utf8(data: bytes) -> bool:
+    """Damaged UTF-8 counts, because it can also be valid GBK, and would be read as gibberish."""
+    text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(data)  # less a cut-off last character
+    valid = text.encode(errors="ignore").decode()
+    beyond_ascii = len(valid) - len(valid.encode("ascii", errors="ignore"))
+    return beyond_ascii >= 2 * (len(text) - len(valid))
+
+
+def legacy_encoding(data: bytes, name: object) -> str:
+    match = from_bytes(data).best()
+    # Any bytes are valid in all the one-byte encodings, so nothing tells those apart for certain.
+    if match is None or not is_multi_byte_encoding(match.encoding):
+        raise UserError(
+            f"{name} isn't UTF-8, and its encoding can't be told for certain. If it is text, save it as UTF-8, "
+            "or name its encoding, as in --encoding cp1252."
+        )
+    return match.encoding.replace("_", "-")
+
+
+def split_lines(text: str) -> list[str]:
+    """Unlike str.splitlines, never break at a stray carriage return or a Unicode separator inside a sentence."""
+    lines = text.split("\n" if "\n" in text else "\r")
+    if not lines[-1]:
+        lines.pop()
+    return [line.removesuffix("\r").replace("\r", " ") for line in lines]

@@ -1,0 +1,79 @@
+"""A run's folder: claiming it, so that no run overwrites a model or shares a folder, and filling it."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from minitf_hub.errors import UserError, command
+from minitf_train.flags import RECIPE_FILE
+
+CHECKPOINT = "checkpoint"
+STATE_FILE = f"{CHECKPOINT}/state.safetensors"
+METRICS_FILE, RESULTS_FILE = "metrics.jsonl", "results.json"
+
+
+def resume_command(folder: Path, *flags: object) -> str:
+    return command("minitf", "train", "--resume", "--output-dir", folder, *flags)
+
+
+@contextmanager
+def claim(wanted: Path | None, name: str, resume: bool) -> Iterator[Path]:
+    """Hold the folder until the run ends. If a new run fails before its first checkpoint, nothing is left behind."""
+    folder = wanted or first_free(name)
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file. Give --output-dir a new or empty folder.")
+    # A run that was killed while claiming its folder leaves only what this function writes.
+    if not resume and any(path.name not in (CHECKPOINT, "lock", f".{RECIPE_FILE}.partial") for path in walk(folder)):
+        advice = f" To go on with that run: {resume_command(folder)}" if (folder / RECIPE_FILE).exists() else ""
+        raise UserError(f"{folder} isn't empty, and nothing in it will be overwritten. Name another folder.{advice}")
+
+    made_here = not wanted or not folder.exists()
+    (folder / CHECKPOINT).mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / CHECKPOINT / "lock")  # the system releases it when its process dies, however it dies
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"Another run is using {folder}. Wait for it, or name another folder.") from None
+    try:
+        yield folder
+    finally:
+        lock.release()
+        if not resume and not (folder / STATE_FILE).exists():
+            shutil.rmtree(folder / CHECKPOINT, ignore_errors=True)
+            for written in (RECIPE_FILE, METRICS_FILE):
+                (folder / written).unlink(missing_ok=True)
+            if made_here:
+                with suppress(OSError):
+                    folder.rmdir()
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    return folder.rglob("*") if folder.exists() else iter(())
+
+
+def first_free(name: str) -> Path:
+    for number in count(1):
+        folder = Path("runs", name if number == 1 else f"{name}-{number}")
+        folder.parent.mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            folder.mkdir()  # only one of two runs started together succeeds
+            return folder
+    raise AssertionError
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """Files written to the yielded folder move into `folder` only once all of them are whole."""
+    stage = folder / CHECKPOINT / "stage"
+    shutil.rmtree(stage, ignore_errors=True)
+    stage.mkdir()
+    try:
+        yield stage
+        for file in stage.iterdir():
+            file.replace(folder / file.name)
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)

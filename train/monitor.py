@@ -1,0 +1,56 @@
+"""Showing and logging a run as it goes: the progress bar, and `metrics.jsonl`."""
+
+import json
+import sys
+from pathlib import Path
+
+from tqdm import tqdm
+
+from minitf_train.console import is_main_process, say
+from minitf_train.progress import Progress
+from minitf_train.storage import write_atomically
+
+LOG_EVERY = 10  # steps
+
+
+class Monitor:
+    def __init__(self, path: Path, progress: Progress, spent: float) -> None:
+        self.path, self.progress, self.active = path, progress, is_main_process()
+        self.bar = tqdm(
+            total=1.0,
+            initial=min(spent, 1.0),
+            bar_format="{percentage:3.0f}%|{bar}| {remaining} left{postfix}",
+            smoothing=0,
+            mininterval=0.5,
+            miniters=0,
+            dynamic_ncols=True,
+            leave=False,
+            disable=not (self.active and sys.stderr.isatty()),  # a log gets the validation lines only
+        )
+        if self.active:  # Steps after the checkpoint are about to be taken again.
+            lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+            kept = (line for line in lines if line.endswith(b"}\n") and json.loads(line)["step"] <= progress.step)
+            write_atomically(path, b"".join(kept))
+
+    def step(self, spent: float, **figures: float | None) -> None:
+        progress = self.progress
+        self.bar.set_postfix_str(f"epoch {progress.epoch + 1}, loss {progress.train_loss:.2f}", refresh=False)
+        self.bar.update(min(spent, 1.0) - self.bar.n)
+        valid_loss = figures.get("valid_loss")
+        if valid_loss is not None:
+            best = "  (best)" if progress.best_step == progress.step else ""
+            left = (
+                ""
+                if sys.stderr.isatty()
+                else f"  {tqdm.format_interval(progress.seconds * max(0, 1 / spent - 1))} left"
+            )
+            losses = f"loss {progress.train_loss:.3f}  validation loss {valid_loss:.3f}"
+            say(f"{min(spent, 1):4.0%}  step {progress.step:,}  {losses}{left}{best}")
+        if self.active and (progress.step == 1 or progress.step % LOG_EVERY == 0 or valid_loss is not None):
+            line = {"step": progress.step, "seconds": round(progress.seconds, 2), "examples": progress.examples_seen}
+            line |= {name: value for name, value in figures.items() if value is not None}
+            with self.path.open("a", encoding="utf-8", newline="\n") as file:
+                file.write(json.dumps(line) + "\n")
+
+    def close(self) -> None:
+        self.bar.close()

@@ -1,0 +1,87 @@
+"""The flags of each command. A field's comment is its help."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from tyro.conf import Positional, arg
+
+from minitf_train.recipe import Recipe, Sources
+
+ModelName = Annotated[Positional[str], arg(metavar="MODEL")]
+Base = Annotated[str | None, arg(metavar="MODEL")]
+File = Annotated[Path | None, arg(metavar="FILE")]
+
+
+@dataclass(frozen=True)
+class Train(Recipe):
+    """Train a translator, or fine-tune one with --from."""
+
+    # translate, translate-best, tutorial, or a TOML file. Flags go on top of it.
+    recipe: Annotated[str | None, arg(metavar="NAME|FILE")] = None
+    # By default, the first free of runs/translate, runs/translate-2, and so on.
+    output_dir: Annotated[Path | None, arg(metavar="DIR")] = None
+    resume: bool = False  # Go on with the run in --output-dir.
+    push_to_hub: Annotated[str | None, arg(metavar="REPO")] = None  # Upload the result. A new repo is private.
+    public: bool = False  # With --push-to-hub: make a new repo public.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    columns: tuple[str, str] | None = None  # The source and target columns, by title or by number from 1.
+    encoding: str | None = None  # Needed only for one-byte encodings such as cp1252.
+    json: bool = False  # Print the result as JSON.
+
+
+@dataclass(frozen=True)
+class Data(Reading):
+    """Show what is read from the sources and what is dropped, and why."""
+
+    sources: Positional[Sources]  # Files, folders, Hub data sets (owner/name:config:split) or tatoeba.
+    source_lang: str | None = None  # A code such as zh, en or pt_BR. By default it is read from the data.
+    target_lang: str | None = None
+    output: File = None  # Write the clean pairs as TSV.
+
+
+@dataclass(frozen=True)
+class Translate:
+    """Translate texts or, without any, each line of standard input."""
+
+    model: ModelName  # A folder or a Hub id, of a model or an adapter.
+    texts: Annotated[Positional[tuple[str, ...]], arg(metavar="TEXT...")] = ()
+    beams: int | None = None  # 1 is greedy. By default, what the model was saved with.
+    input: File = None
+    output: File = None
+    encoding: str | None = None  # Of the input. Needed only for one-byte encodings such as cp1252.
+    base: Base = None  # An adapter's base model, if it has moved.
+
+
+@dataclass(frozen=True)
+class Evaluate(Reading):
+    """Score a model's translations with BLEU and chrF."""
+
+    model: ModelName  # A folder or a Hub id, of a model or an adapter.
+    data: Sources  # Pairs to score. All of them count; none is filtered out.
+    beams: int | None = None  # 1 is greedy. By default, what the model was saved with.
+    output: File = None  # Keep source, reference and translation as TSV.
+    base: Base = None  # An adapter's base model, if it has moved.
+
+
+@dataclass(frozen=True)
+class Push:
+    """Upload a model or an adapter to the Hugging Face Hub."""
+
+    model: ModelName  # A folder.
+    repo: Annotated[Positional[str], arg(metavar="REPO")]  # owner/name, or a name under your own account.
+    public: bool = False  # Make a new repo public.
+    base: Base = None  # The Hub id of an adapter's base model, if it was trained from a folder.
+
+
+@dataclass(frozen=True)
+class Export:
+    """Write a model in another form."""
+
+    model: ModelName  # A folder or a Hub id, of a model or an adapter.
+    folder: Annotated[Positional[Path], arg(metavar="DIR")]
+    format: Literal["merged"]  # merged: an adapter and its base as one standalone model.
+    base: Base = None  # An adapter's base model, if it has moved.

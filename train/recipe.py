@@ -1,0 +1,143 @@
+"""The one typed description of a run. Each field is a flag and a TOML key; its comment is the flag's help.
+
+Nothing here imports torch, so that --help and a mistyped flag answer at once.
+"""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+from tyro.conf import arg
+
+Count = Annotated[int, Field(gt=0)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Sources = Annotated[tuple[str, ...], arg(metavar="SOURCE...")]
+VocabularySize = Annotated[int, Field(ge=300)]  # the bytes and the special tokens take 259
+
+
+class Settings:
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+
+@dataclass(frozen=True)
+class Model(Settings):
+    """The architecture: MiniTFConfig's options. What is None is fitted to the data, or left at the config's default."""
+
+    hidden_size: Count | None = None
+    intermediate_size: Count | None = None  # The feed-forward network's width.
+    encoder_layers: Count | None = None
+    decoder_layers: Count | None = None
+    num_attention_heads: Count | None = None
+    num_key_value_heads: Count | None = None  # Fewer than the attention heads gives grouped-query attention.
+    max_position_embeddings: Count | None = None  # The longest sentence, in tokens.
+    positions: Literal["sinusoidal", "learned", "rotary"] | None = None
+    rope_theta: Positive | None = None
+    norm: Literal["layernorm", "rmsnorm"] | None = None
+    norm_placement: Literal["pre", "post"] | None = None
+    norm_eps: Positive | None = None
+    activation: Literal["relu", "gelu", "swiglu"] | None = None
+    bias: bool | None = None
+    qk_norm: bool | None = None  # Normalise each head's queries and keys.
+    sliding_window: Count | None = None  # How many target tokens the decoder's self-attention sees.
+    scale_embedding: bool | None = None  # Multiply embeddings by the square root of the width.
+    tie_word_embeddings: bool | None = None  # Use the target embeddings as the output layer.
+    dropout: Share | None = None
+    attention_dropout: Share | None = None
+    initializer_range: Positive | None = None
+
+
+@dataclass(frozen=True)
+class Vocabulary(Settings):
+    """The most tokens to learn for each language."""
+
+    source_size: VocabularySize = 5500
+    target_size: VocabularySize = 4000
+
+
+@dataclass(frozen=True)
+class Split(Settings):
+    """What is held out when --valid or --test isn't given. Each takes at most 5% of the data."""
+
+    valid_pairs: Count = 500
+    test_pairs: Count = 1000
+    max_words: Count | None = None  # Train only on pairs whose target has at most this many words.
+
+
+@dataclass(frozen=True)
+class Batch(Settings):
+    """The examples behind one update, over all processes."""
+
+    tokens: Count = 2048  # Source and target tokens, padding included. Pairs are grouped by length.
+    pairs: Count | None = None  # Instead of tokens: this many pairs, drawn at random.
+    micro_tokens: Count = 16384  # The most tokens in memory at once. A larger batch is accumulated in parts.
+
+
+@dataclass(frozen=True)
+class Optim(Settings):
+    """How the weights are updated."""
+
+    name: Literal["muon", "adamw"] = "muon"
+    learning_rate: Positive = 6e-3  # The peak, reached after the warm-up.
+    warmup: Share = 0.05  # As a share of the budget.
+    decay: Literal["linear", "cosine"] = "linear"  # To zero at the end of the budget.
+    weight_decay: Annotated[float, Field(ge=0)] = 0.01
+    beta2: Share = 0.98
+    clip_norm: Positive = 1.0
+    label_smoothing: Share = 0.1
+
+
+@dataclass(frozen=True)
+class Adapter(Settings):
+    """The adapter that --lora trains."""
+
+    rank: Count = 8
+    alpha: Positive = 16.0
+    targets: tuple[str, ...] = ("all-linear",)  # Names of layers, such as q_proj v_proj.
+
+
+@dataclass(frozen=True)
+class Checks(Settings):
+    """Validating and saving along the way."""
+
+    validations: Count = 10  # At equal fractions of the budget.
+    patience: Annotated[int, Field(ge=0)] = 3  # Stop after this many overfitted validations in a row; 0 never stops.
+    checkpoint_seconds: Annotated[float, Field(ge=0)] = 30.0
+
+
+@dataclass(frozen=True)
+class Decoding(Settings):
+    """How the saved model translates by default."""
+
+    beams: Count = 4
+    length_penalty: float = 1.0  # Above 1 favours longer translations.
+
+
+@dataclass(frozen=True)
+class Recipe(Settings):
+    data: Sources = ("tatoeba",)  # Files, folders, Hub data sets (owner/name:config:split) or tatoeba.
+    valid: Sources = ()  # Validation pairs. They are removed from training.
+    test: Sources = ()  # Test pairs. They are removed from training, and scored whole.
+    source_lang: str | None = None  # A code such as zh, en or pt_BR. By default it is read from the data.
+    target_lang: str | None = None
+    columns: tuple[str, str] | None = None  # The source and target columns, by title or by number from 1.
+    encoding: str | None = None  # Needed only for one-byte encodings such as cp1252.
+    minutes: Positive | None = None  # The budget is one of --minutes, --epochs and --steps.
+    epochs: Positive | None = None
+    steps: Count | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    from_: Annotated[str | None, arg(name="from", metavar="MODEL")] = None  # Fine-tune this folder or Hub model.
+    lora: bool = False  # With --from: train a small adapter, and leave the weights as they are.
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"  # auto is the fastest that the hardware has.
+    gradient_checkpointing: bool = False  # Use less memory by running each block twice.
+    model: Model = field(default_factory=Model)
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    split: Split = field(default_factory=Split)
+    batch: Batch = field(default_factory=Batch)
+    optim: Optim = field(default_factory=Optim)
+    adapter: Adapter = field(default_factory=Adapter)
+    checks: Checks = field(default_factory=Checks)
+    decoding: Decoding = field(default_factory=Decoding)
+
+
+BUDGETS = ("minutes", "epochs", "steps")

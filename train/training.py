@@ -1,0 +1,159 @@
+"""One run from end to end: prepare, build the model, fit it, save it and score it."""
+
+import errno
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from accelerate import Accelerator
+from safetensors import SafetensorError
+
+from minitf_hub.adapter import save_adapter
+from minitf_hub.card import write_card
+from minitf_hub.errors import UserError, first_line
+from minitf_hub.load import Loaded, load_base, load_translator
+from minitf_train import hardware
+from minitf_train.checkpoint import State
+from minitf_train.console import say
+from minitf_train.folder import RESULTS_FILE, STATE_FILE, resume_command, staged
+from minitf_train.loop import Diverged, fit
+from minitf_train.lora import add_adapter
+from minitf_train.optim import make_optimizer
+from minitf_train.parallel import on_main_process
+from minitf_train.preparation import Prepared, prepare
+from minitf_train.recipe import Recipe
+from minitf_train.scoring import score, summarise
+from minitf_train.tasks.translation import generation_config
+from modeling_minitf import MiniTFForConditionalGeneration
+
+RESULTS_FORMAT = 1
+SAMPLES = 5
+
+
+def train(recipe: Recipe, claimed: Path | None) -> None:
+    """`claimed` is the run's folder, which only the main process knows at first."""
+    transformers.logging.disable_progress_bar()
+    accelerator = hardware.start_accelerator(recipe.precision)
+    folder = on_main_process(accelerator, lambda: claimed)
+    assert folder
+    with advice_on_failure(recipe, folder):
+        start = on_main_process(accelerator, lambda: load_base(recipe.from_) if recipe.from_ else None)
+        prepared = on_main_process(accelerator, lambda: prepare(recipe, folder, start))
+    recipe = prepared.recipe
+    with advice_on_failure(recipe, folder):
+        model = build_model(prepared, start).to(accelerator.device)
+        optim = recipe.optim
+        optimizer = make_optimizer(model, optim.name, optim.weight_decay, optim.beta2, accelerator.mixed_precision)
+        state = State(model, optimizer, accelerator.scaler, prepared.identity)
+        announce(state, accelerator, recipe, folder)
+        if prepared.resuming:
+            state.load(folder / STATE_FILE)
+            state.progress.overfitted *= not prepared.new_budget  # more budget is a request to try again
+            say(f"Going on from step {state.progress.step:,}.")
+
+        fit(accelerator, state, prepared.train, prepared.valid, recipe, folder)
+        accelerator.end_training()
+        if accelerator.is_main_process:
+            if state.best:
+                state.set_weights(state.best)
+            with staged(folder) as stage:
+                if start and recipe.lora:
+                    save_adapter(model, start, stage)
+                else:
+                    model.save_pretrained(stage)
+                prepared.tokenizer.save_pretrained(stage)
+            report(state, prepared, start, hardware.describe(accelerator), folder)
+
+
+def build_model(prepared: Prepared, start: Loaded | None) -> Any:
+    recipe = prepared.recipe
+    torch.manual_seed(recipe.seed)
+    model = MiniTFForConditionalGeneration(prepared.config)
+    model.generation_config = generation_config(recipe, prepared.config)
+    if start:
+        model.load_state_dict(start.model.state_dict())
+    if recipe.gradient_checkpointing:
+        enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
+        enable()  # transformers has renamed it
+    return add_adapter(model, recipe.adapter) if recipe.lora else model
+
+
+def count_weights(state: State) -> tuple[int, int]:
+    return sum(w.numel() for w in state.weights().values()), sum(w.numel() for w in state.model.parameters())
+
+
+def announce(state: State, accelerator: Accelerator, recipe: Recipe, folder: Path) -> None:
+    trained, total = count_weights(state)
+    weights = f"{trained:,} of {total:,} weights ({trained / total:.1%})" if recipe.from_ else f"{total:,} weights"
+    budget = next(f"{value:g} {unit}" for unit in ("minutes", "epochs", "steps") if (value := getattr(recipe, unit)))
+    say(f"Training {weights} for {budget} ({hardware.describe(accelerator)}) in {folder}")
+
+
+def report(state: State, prepared: Prepared, start: Loaded | None, machine: str, folder: Path) -> None:
+    """Score the model as users will load it, and write the results and the card."""
+    say("Translating the held-out pairs.")
+    saved, test_pairs = load_translator(str(folder)), prepared.held_out["test"]
+    test, translations = score(saved.model, saved.tokenizer, test_pairs)
+    valid = score(saved.model, saved.tokenizer, prepared.held_out["valid"])[0]
+    progress, (trained, total) = state.progress, count_weights(state)
+    results = {
+        "format": RESULTS_FORMAT,
+        "test": test,
+        "valid": {"loss": progress.best_valid_loss, **valid},
+        **({"test_before": score(start.model.to(saved.model.device), start.tokenizer, test_pairs)[0]} if start else {}),
+        "examples_seen": progress.examples_seen,
+        "steps": progress.step,
+        "best_step": progress.best_step,
+        "train_seconds": round(progress.seconds, 1),
+        "parameters": total,
+        "trained_parameters": trained,
+        "hardware": machine,
+        "data": prepared.data_report,
+    }
+    with staged(folder) as stage:
+        (stage / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
+        write_card(stage, saved, results, base=start)
+
+    for index in range(0, len(test_pairs), len(test_pairs) // SAMPLES + 1):
+        pair = test_pairs[index]
+        print(f"{pair.source}\n  model:     {translations[index]}\n  reference: {pair.target}")
+    print()
+    if start:
+        print(f"Before: {summarise(results['test_before'])}")
+    print(f"{'After: ' if start else 'Test:'} {summarise(test)}")
+    if test["unfinished"]:
+        say(f"{test['unfinished']:,} translations reached the length limit before they ended. Train for longer.")
+
+
+@contextmanager
+def advice_on_failure(recipe: Recipe, folder: Path) -> Iterator[None]:
+    """Whatever stops a run, say why, and give the command that goes on from the last checkpoint."""
+
+    def go_on(*flags: object) -> str:
+        if not (folder / STATE_FILE).exists():
+            return f"Training hadn't begun. Start again{' with ' * bool(flags)}{' '.join(map(str, flags))}."
+        return f"The last good checkpoint is kept. To go on from it:\n  {resume_command(folder, *flags)}"
+
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(f"Interrupted. {go_on()}") from None
+    except Diverged as error:
+        lower = go_on("--optim.learning-rate", f"{recipe.optim.learning_rate / 4:g}")
+        raise UserError(
+            f"{error}. The usual cause is too high a learning rate; in fp16, also try --precision fp32. {lower}"
+        ) from None
+    except (OSError, SafetensorError, MemoryError, RuntimeError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG) or isinstance(error, SafetensorError):
+            raise UserError(f"Can't write to {folder}: {first_line(error)}. Free some disk space. {go_on()}") from None
+        if hardware.is_out_of_memory(error):
+            smaller = max(1, min(recipe.batch.micro_tokens, recipe.batch.tokens) // 2)
+            raise UserError(
+                "Out of memory. Lower --batch.micro-tokens, which doesn't change the result, or else the model's size "
+                f"(--model.hidden-size). {go_on('--batch.micro-tokens', smaller)}"
+            ) from None
+        raise
