@@ -14,7 +14,7 @@ ABBREVIATION = re.compile(
     r"(?:(?<![A-Za-z'’])(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|Mme|Sra?|vs|cf|No|Nr|Fig|Inc|Ltd|Co|approx)"
     r"|^\s*\d+)\.$"
 )
-QUOTES = ("“”", "「」", "『』", "（）", "()", "《》")
+QUOTES = tuple(zip("“「『（(《", "”」』）)》", strict=True))
 MAX_QUOTE = 200  # characters; an opening mark further back than this is taken to be a stray one
 PAUSES = (re.compile(r"[；;：]|[，、]|[,:]\s"), re.compile(r"\s"))
 

@@ -67,7 +67,7 @@ class MuonAdamW(torch.optim.AdamW):
 
 def make_optimizer(model: nn.Module, name: str, weight_decay: float, beta2: float, precision: str) -> MuonAdamW:
     """Muon suits the matrices inside the blocks. Embeddings, the output layer and norms always get AdamW."""
-    hidden, tables, vectors = [], [], []
+    hidden, tables, vectors = list[Tensor](), list[Tensor](), list[Tensor]()
     for path, weight in model.named_parameters():
         if weight.requires_grad:
             (vectors if weight.ndim < 2 else hidden if ".layers." in path else tables).append(weight)

@@ -100,7 +100,7 @@ def report(state: State, prepared: Prepared, start: Loaded | None, machine: str,
     test, translations = score(saved.model, saved.tokenizer, test_pairs)
     valid = score(saved.model, saved.tokenizer, prepared.held_out["valid"])[0]
     progress, (trained, total) = state.progress, count_weights(state)
-    results = {
+    results: dict[str, Any] = {
         "format": RESULTS_FORMAT,
         "test": test,
         "valid": {"loss": progress.best_valid_loss, **valid},

@@ -64,6 +64,8 @@ FILES = {
     "v1.xlf": xliff(PAIRS),
     "v2.xliff": xliff2(PAIRS),
     "messages.po": po(PAIRS),
+    "mixed-line-ends.po": po(PAIRS).replace("\n", "\r\n", 12),
+    "status.tsv": tsv((*pair, ["checked", "new", "draft"][n % 3]) for n, pair in enumerate(PAIRS)),
 }
 
 
@@ -148,6 +150,7 @@ def test_an_xml_entity_never_reads_a_local_file(tmp_path):
         ("a.json", "[1, 2]", "a.json"),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.txt", "Only one side.\n", "has one column"),
+        ("a.jsonl", '{"zh": "好"}\n', "has one column"),
         ("a.tsv", "", "no sentence pairs"),
         ("a.tsv", "zh\ten\n", "no sentence pairs"),
         ("a.tsv.gz", gzip.compress(tsv(ROWS).encode())[:-20], "can't be unpacked"),
@@ -157,7 +160,7 @@ def test_an_xml_entity_never_reads_a_local_file(tmp_path):
         ("a.xlf", "<html/>", "isn't a valid XLIFF"),
         ("a.xls", "text", "save it as"),
     ],
-    ids=range(15),
+    ids=lambda value: value[:12] if isinstance(value, str) and value.isascii() else "",
 )
 def test_a_bad_file_is_refused_with_its_cause(name, content, message):
     with pytest.raises(UserError, match=message):

@@ -70,7 +70,7 @@ def test_flags_that_contradict_the_header_are_refused():
 
 
 def test_columns_that_cannot_be_told_apart_are_shown_and_can_be_named():
-    rows = [(*pair, f"Another take on it: {pair[1]}"[n:]) for n, pair in enumerate(PAIRS)]
+    rows = [(*pair, f"{n} is another take on the same: {pair[1]}") for n, pair in enumerate(PAIRS)]
     with pytest.raises(UserError, match=r"(?s)--columns.*Hello, my friend"):
         read(save("a.tsv", tsv(rows)))
     assert pairs_of(read("a.tsv", columns=("1", "2"))) == PAIRS

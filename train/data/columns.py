@@ -30,6 +30,8 @@ class Column(NamedTuple):
 
 def choose(table: Table, named: Sequence[str], wanted: Wanted) -> tuple[tuple[int, int], tuple[str, str]]:
     """The source and target columns, and their languages. `wanted` is what the flags or earlier sources say."""
+    if table.width < 2:
+        raise UserError(f"{table.name} has one column, where a pair needs two. It begins:{table.preview()}")
     columns = [describe(table, number) for number in range(table.width)]
     if named:
         first, second = (columns[find(table, name)] for name in named)
@@ -46,6 +48,8 @@ def choose(table: Table, named: Sequence[str], wanted: Wanted) -> tuple[tuple[in
             column._replace(declared=column.declared or language)
             for column, language in zip((first, second), languages, strict=True)
         )
+    if table.dataset:
+        in_name = None  # a config's name lists its languages alphabetically, and says nothing of direction
     if not named:
         direction = wanted if any(wanted) else in_name or ((None, None) if table.directed else ("zh", "en"))
         decisive = any(wanted) or in_name or fit(second, first, direction) == 2
@@ -98,6 +102,7 @@ def pick_two(table: Table, columns: list[Column], wanted: Wanted) -> tuple[Colum
         [column for column in columns if column.declared],
         [column for column in columns if column.role in ("source", "target")],
         texts,
+        [column for column in texts if column.language and base(column.language) in bases],
     ):
         if len(two) == 2:
             return (two[1], two[0]) if two[0].role == "target" or two[1].role == "source" else (two[0], two[1])

@@ -16,9 +16,11 @@ QUOTED_CELL = re.compile(r'(?<![^\t\n])"([^"]*+(?:""[^"]*+)*+)"(?![^\t\n])')
 def read_delimited(name: str, text: str, suffix: str, columns: Sequence[str]) -> Table:
     """A file with no separator comes back as a single column, blank lines included."""
     lines = split_lines(text)
+    if not text.strip():
+        raise UserError(f"{name} is empty: there are no sentence pairs in it.")
     separator = find_separator(lines, suffix)
     if separator is None:
-        return Table(name, [(number, (line,)) for number, line in enumerate(lines, 1)])
+        return Table(name, [(number, (line,)) for number, line in enumerate(lines, 1)], is_plain_text=True)
     if separator != "\t":
         cure = f"Quote cells that contain a {'comma' if separator == ',' else repr(separator)}."
         return from_grid(name, quoted_rows(name, lines, separator), columns, "line", cure)

@@ -107,7 +107,7 @@ def read_xlsx(path: Path, columns: Sequence[str]) -> list[Table]:
             tables = [from_grid(f"{path} [{sheet.title}]", grid(sheet), columns, "row", cure=None) for sheet in sheets]
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise UserError(f"{path} isn't a readable .xlsx workbook: {first_line(error)}. Save it again.") from None
-    return [table for table in tables if table.width > 1] or tables[:1]
+    return [table for table in tables if table.width > 1] or tables
 
 
 def parquet_records(path: Path) -> Iterator[dict[str, Any]]:

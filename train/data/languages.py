@@ -120,5 +120,5 @@ def recognise(texts: Iterable[str]) -> str | None:
     if 3 * max(han, kana, hangul) > len(sample):
         # Japanese is written with Chinese characters too, but hardly a sentence goes without kana.
         return "ko" if hangul > han else "ja" if 10 * kana > han else "zh"
-    joined = " ".join(sample).casefold()
+    joined = " ".join(text[:100] for text in sample).casefold()  # so that no long row outweighs the rest
     return "en" if 25 * len(ENGLISH.findall(joined)) > len(joined.split()) else None

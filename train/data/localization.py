@@ -66,7 +66,7 @@ def read_xliff(name: str, data: bytes) -> Table:
 def read_po(name: str, data: bytes) -> Table:
     from translate.storage.pypo import pofile
 
-    store = parse(pofile, name, data)
+    store = parse(pofile, name, data.replace(b"\r\n", b"\n"))  # the toolkit stops, silently, where line ends change
     rows: list[Row] = []
     skipped = []
     for unit in store.units:

@@ -55,7 +55,7 @@ def read_tables(sources: Sequence[str], hints: Hints, purpose: str) -> Iterator[
             from_folder |= path.is_dir()
             for file in list_folder(path) if path.is_dir() else [path]:
                 for table in read_file(file, hints.columns, hints.encoding):
-                    if table.width == 1:
+                    if table.is_plain_text:
                         sides.append(table)
                     else:
                         yield table

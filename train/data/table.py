@@ -26,6 +26,7 @@ class Table:
     directed: bool = False  # whether the format itself says that the first column is the source
     skipped: list[tuple[int, str]] = field(default_factory=list)  # line and reason
     dataset: str | None = None
+    is_plain_text: bool = False  # one column with every line in it, fit to be aligned with another file
 
     def __post_init__(self) -> None:
         self.width = max(len(self.header), max((len(cells) for _, cells in self.rows), default=0))
@@ -105,7 +106,7 @@ def from_records(name: str, records: Iterable[tuple[int, Any]], unit: str) -> Ta
 
 
 def flatten(record: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    fields = {}
+    fields: dict[str, str] = {}
     for key, value in record.items():
         if isinstance(value, Mapping):
             fields |= flatten(value, f"{prefix}{key}.")

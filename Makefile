@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+OLDEST_TRANSFORMERS := 5.17.0
+
+.PHONY: train test lint test-transformers
+
+# Flags go in ARGS, as in: make train ARGS="--minutes 2"
+train: .venv/installed
+	@$(BIN)/minitf train $(ARGS)
+	@echo "To have the minitf command in this shell, first run: source $(BIN)/activate"
+
+test: lint test-transformers
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# mypy finds a package only in a folder of its own name.
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	mkdir -p build/typed
+	ln -sfn ../../hub build/typed/minitf_hub
+	ln -sfn ../../train build/typed/minitf_train
+	MYPYPATH=build/typed $(BIN)/mypy
+	$(BIN)/lint-imports
+
+# A saved model runs on whatever transformers its user has, so its tests also run on the oldest that we support
+# and, when that isn't the one in constraints.txt, on the newest.
+test-transformers: .venv/installed-dev
+	set -e; \
+	newest=$$($(BIN)/pip index versions transformers | sed -n 's/^transformers (\(.*\))/\1/p'); \
+	for version in $(OLDEST_TRANSFORMERS) $${newest:?}; do \
+	  if grep -qx "transformers==$$version" constraints.txt; then continue; fi; \
+	  target="$(CURDIR)/.venv/transformers-$$version"; \
+	  test -d "$$target" || $(BIN)/pip install --quiet --no-warn-conflicts --target "$$target" transformers==$$version; \
+	  export PYTHONPATH="$$target"; \
+	  $(BIN)/python -c "import transformers; assert transformers.__version__ == '$$version'"; \
+	  $(BIN)/pytest --numprocesses 2 --dist loadfile tests/model; \
+	  unset PYTHONPATH; \
+	done
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
