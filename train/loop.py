@@ -50,7 +50,7 @@ def fit(accelerator: Accelerator, state: State, train: Examples, valid: Examples
             batches = batches_of(progress.epoch)
             rows = batches[progress.batch]
             torch.manual_seed(hash((recipe.seed, progress.step, accelerator.process_index)))
-            rate = optim.learning_rate * rate_at(progress.spent(recipe, len(batches), 0.5), optim.warmup, optim.decay)
+            rate = optim.peak_rate() * rate_at(progress.spent(recipe, len(batches), 0.5), optim.warmup, optim.decay)
             for group in optimizer.param_groups:
                 group["lr"] = rate
 

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from minitf_train.recipe import Optim
+
 
 def rate_at(progress: float, warmup: float, decay: str) -> float:
     """The share of the peak learning rate, when `progress` (0 to 1) of the budget has been spent."""
@@ -34,16 +36,15 @@ class MuonAdamW(torch.optim.AdamW):
     """
 
     muon_dtype = torch.float32
-    muon_momentum = 0.95
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             if group.get("muon"):
-                self.muon_step(group["params"], group["lr"], group["weight_decay"])
+                self.muon_step(group["params"], group["lr"], group["betas"][0], group["weight_decay"])
         return super().step(closure)
 
-    def muon_step(self, weights: list[Tensor], rate: float, weight_decay: float) -> None:
+    def muon_step(self, weights: list[Tensor], rate: float, momentum: float, weight_decay: float) -> None:
         by_shape = defaultdict(list)  # one batched product for each shape is much faster than one for each matrix
         for weight in weights:
             if weight.grad is None:
@@ -51,8 +52,8 @@ class MuonAdamW(torch.optim.AdamW):
             state = self.state[weight]
             if not state:
                 state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))  # AdamW's loader needs a step
-            state["momentum"].lerp_(weight.grad, 1 - self.muon_momentum)
-            update = weight.grad.lerp(state["momentum"], self.muon_momentum)  # Nesterov's look-ahead
+            state["momentum"].lerp_(weight.grad, 1 - momentum)
+            update = weight.grad.lerp(state["momentum"], momentum)  # Nesterov's look-ahead
             weight.grad = None  # so AdamW passes over it
             if weight.shape[0] > weight.shape[1]:
                 weight, update = weight.T, update.T
@@ -65,18 +66,20 @@ class MuonAdamW(torch.optim.AdamW):
                 weight.mul_(1 - rate * weight_decay).add_(update, alpha=-rate * size)
 
 
-def make_optimizer(model: nn.Module, name: str, weight_decay: float, beta2: float, precision: str) -> MuonAdamW:
+def make_optimizer(model: nn.Module, optim: Optim, precision: str) -> MuonAdamW:
     """Muon suits the matrices inside the blocks. Embeddings, the output layer and norms always get AdamW."""
     hidden, tables, vectors = list[Tensor](), list[Tensor](), list[Tensor]()
     for path, weight in model.named_parameters():
         if weight.requires_grad:
             (vectors if weight.ndim < 2 else hidden if ".layers." in path else tables).append(weight)
     groups: list[dict[str, Any]] = [
-        {"params": hidden, "muon": name == "muon"},
+        {"params": hidden, "muon": optim.name == "muon"},
         {"params": tables},
         {"params": vectors, "weight_decay": 0.0},
     ]
     # fp16's loss scaler leaves it to a fused optimizer to skip a step that overflowed, and muon_step wouldn't.
-    optimizer = MuonAdamW(groups, betas=(0.9, beta2), weight_decay=weight_decay, fused=precision != "fp16")
+    optimizer = MuonAdamW(
+        groups, betas=(optim.momentum, optim.beta2), weight_decay=optim.weight_decay or 0, fused=precision != "fp16"
+    )
     optimizer.muon_dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     return optimizer

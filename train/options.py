@@ -17,7 +17,7 @@ File = Annotated[Path | None, arg(metavar="FILE")]
 class Train(Recipe):
     """Train a translator, or fine-tune one with --from."""
 
-    # translate, translate-best, tutorial, or a TOML file. Flags go on top of it.
+    # translate, tutorial, or a TOML file. Flags go on top of it.
     recipe: Annotated[str | None, arg(metavar="NAME|FILE")] = None
     # By default, the first free of runs/translate, runs/translate-2, and so on.
     output_dir: Annotated[Path | None, arg(metavar="DIR")] = None

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from accelerate import Accelerator
+
 from minitf_hub.card import credited_datasets
 from minitf_hub.load import Loaded, load_tokenizer, weights_digest
 from minitf_train.checkpoint import read_record
@@ -13,11 +15,13 @@ from minitf_train.data.batches import Examples
 from minitf_train.data.pairs import Pair
 from minitf_train.flags import RECIPE_FILE
 from minitf_train.folder import CHECKPOINT, STATE_FILE
-from minitf_train.recipe import Recipe
+from minitf_train.recipe import Recipe, Vocabulary
 from minitf_train.recipe_files import load_recipe, save_recipe
 from minitf_train.resuming import check_identity, check_settings, has_new_budget
+from minitf_train.sizing import fit_to_budget, vocabulary_sizes
+from minitf_train.speed import tokens_per_second
 from minitf_train.tasks import translation
-from modeling_minitf import MiniTFConfig, MiniTFTokenizer
+from modeling_minitf import MiniTFConfig, MiniTFForConditionalGeneration, MiniTFTokenizer
 
 
 @dataclass
@@ -34,7 +38,7 @@ class Prepared:
     new_budget: bool
 
 
-def prepare(recipe: Recipe, folder: Path, start: Loaded | None) -> Prepared:
+def prepare(recipe: Recipe, folder: Path, start: Loaded | None, accelerator: Accelerator) -> Prepared:
     """`start` is the model to fine-tune, if any."""
     stored = load_recipe(folder / RECIPE_FILE) if (folder / STATE_FILE).exists() else None
     if start:
@@ -50,7 +54,9 @@ def prepare(recipe: Recipe, folder: Path, start: Loaded | None) -> Prepared:
     if start:
         tokenizer = start.tokenizer
     else:
-        tokenizer = load_tokenizer(kept_tokenizer) if stored else translation.new_tokenizer(texts, recipe)
+        most = vocabulary_sizes(recipe.vocabulary, len(texts.splits.train))
+        recipe = replace(recipe, vocabulary=Vocabulary(*most))
+        tokenizer = load_tokenizer(kept_tokenizer) if stored else translation.new_tokenizer(texts, most)
     train, valid, positions = translation.encode(texts, tokenizer, recipe.model.max_position_embeddings)
     tokenizer.model_max_length = positions
 
@@ -58,7 +64,14 @@ def prepare(recipe: Recipe, folder: Path, start: Loaded | None) -> Prepared:
         sizes = {name: getattr(start.model.config, name) for name in ("vocab_size", "source_vocab_size")}
     else:
         sizes = {"vocab_size": len(tokenizer), "source_vocab_size": len(tokenizer.source)}
-    config = translation.make_config(replace(recipe.model, max_position_embeddings=positions), **sizes)
+
+    def speed(candidate: Recipe) -> float:
+        model = MiniTFForConditionalGeneration(translation.make_config(candidate.model, **sizes))
+        return tokens_per_second(accelerator, model, train, candidate)
+
+    recipe = replace(recipe, model=replace(recipe.model, max_position_embeddings=positions))
+    recipe = fit_to_budget(recipe, int(train.lengths.sum()), len(train), speed)
+    config = translation.make_config(recipe.model, **sizes)
     recipe = replace(recipe, model=translation.settings_of(config))
     save_recipe(recipe, folder / RECIPE_FILE)
     if not stored and not start:

@@ -22,7 +22,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class Model(Settings):
-    """The architecture: MiniTFConfig's options. What is None is fitted to the data, or left at the config's default."""
+    """The architecture: MiniTFConfig's options. What is None is fitted to the run, or is the config's default."""
 
     hidden_size: Count | None = None
     intermediate_size: Count | None = None  # The feed-forward network's width.
@@ -49,10 +49,10 @@ class Model(Settings):
 
 @dataclass(frozen=True)
 class Vocabulary(Settings):
-    """The most tokens to learn for each language."""
+    """The most tokens to learn for each language. What is None is fitted to the data."""
 
-    source_size: VocabularySize = 5500
-    target_size: VocabularySize = 4000
+    source_size: VocabularySize | None = None
+    target_size: VocabularySize | None = None
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,12 @@ class Split(Settings):
 class Batch(Settings):
     """The examples behind one update, over all processes."""
 
-    tokens: Count = 2048  # Source and target tokens, padding included. Pairs are grouped by length.
+    tokens: Count | None = None  # Source and target tokens, padding included. By default it follows the width.
     pairs: Count | None = None  # Instead of tokens: this many pairs, drawn at random.
     micro_tokens: Count = 16384  # The most tokens in memory at once. A larger batch is accumulated in parts.
+
+    def size(self) -> int:
+        return self.tokens or 2048
 
 
 @dataclass(frozen=True)
@@ -78,13 +81,18 @@ class Optim(Settings):
     """How the weights are updated."""
 
     name: Literal["muon", "adamw"] = "muon"
-    learning_rate: Positive = 6e-3  # The peak, reached after the warm-up.
+    learning_rate: Positive | None = None  # The peak, reached after the warm-up. By default it follows the width.
     warmup: Share = 0.05  # As a share of the budget.
     decay: Literal["linear", "cosine"] = "linear"  # To zero at the end of the budget.
-    weight_decay: Annotated[float, Field(ge=0)] = 0.01
+    weight_decay: Annotated[float, Field(ge=0)] | None = None  # By default it follows the size of the corpus.
+    momentum: Share = 0.9  # Muon's, and AdamW's first beta.
     beta2: Share = 0.98
     clip_norm: Positive = 1.0
     label_smoothing: Share = 0.1
+
+    def peak_rate(self) -> float:
+        assert self.learning_rate, "sizing.py settles it before training"
+        return self.learning_rate
 
 
 @dataclass(frozen=True)

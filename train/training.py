@@ -19,6 +19,7 @@ from minitf_hub.load import Loaded, load_base, load_translator
 from minitf_train import hardware
 from minitf_train.checkpoint import State
 from minitf_train.console import say
+from minitf_train.flags import RECIPE_FILE
 from minitf_train.folder import RESULTS_FILE, STATE_FILE, resume_command, staged
 from minitf_train.loop import Diverged, fit
 from minitf_train.lora import add_adapter
@@ -27,6 +28,7 @@ from minitf_train.parallel import on_main_process
 from minitf_train.preparation import Prepared, prepare
 from minitf_train.recipe import Recipe
 from minitf_train.scoring import score, summarise
+from minitf_train.speed import use_fastest_attention
 from minitf_train.tasks.translation import generation_config
 from modeling_minitf import MiniTFForConditionalGeneration
 
@@ -42,12 +44,12 @@ def train(recipe: Recipe, claimed: Path | None) -> None:
     assert folder
     with advice_on_failure(recipe, folder):
         start = on_main_process(accelerator, lambda: load_base(recipe.from_) if recipe.from_ else None)
-        prepared = on_main_process(accelerator, lambda: prepare(recipe, folder, start))
+        prepared = on_main_process(accelerator, lambda: prepare(recipe, folder, start, accelerator))
     recipe = prepared.recipe
     with advice_on_failure(recipe, folder):
         model = build_model(prepared, start).to(accelerator.device)
-        optim = recipe.optim
-        optimizer = make_optimizer(model, optim.name, optim.weight_decay, optim.beta2, accelerator.mixed_precision)
+        use_fastest_attention(model, prepared.train)
+        optimizer = make_optimizer(model, recipe.optim, accelerator.mixed_precision)
         state = State(model, optimizer, accelerator.scaler, prepared.identity)
         announce(state, accelerator, recipe, folder)
         if prepared.resuming:
@@ -90,6 +92,11 @@ def announce(state: State, accelerator: Accelerator, recipe: Recipe, folder: Pat
     trained, total = count_weights(state)
     weights = f"{trained:,} of {total:,} weights ({trained / total:.1%})" if recipe.from_ else f"{total:,} weights"
     budget = next(f"{value:g} {unit}" for unit in ("minutes", "epochs", "steps") if (value := getattr(recipe, unit)))
+    model = recipe.model
+    say(
+        f"Width {model.hidden_size}, {model.encoder_layers} + {model.decoder_layers} layers, dropout {model.dropout}, "
+        f"learning rate {recipe.optim.learning_rate}. Every setting is in {RECIPE_FILE}."
+    )
     say(f"Training {weights} for {budget} ({hardware.describe(accelerator)}) in {folder}")
 
 
@@ -143,7 +150,7 @@ def advice_on_failure(recipe: Recipe, folder: Path) -> Iterator[None]:
     except KeyboardInterrupt:
         raise KeyboardInterrupt(f"Interrupted. {go_on()}") from None
     except Diverged as error:
-        lower = go_on("--optim.learning-rate", f"{recipe.optim.learning_rate / 4:g}")
+        lower = go_on("--optim.learning-rate", f"{recipe.optim.peak_rate() / 4:g}")
         raise UserError(
             f"{error}. The usual cause is too high a learning rate; in fp16, also try --precision fp32. {lower}"
         ) from None
@@ -151,7 +158,7 @@ def advice_on_failure(recipe: Recipe, folder: Path) -> Iterator[None]:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG) or isinstance(error, SafetensorError):
             raise UserError(f"Can't write to {folder}: {first_line(error)}. Free some disk space. {go_on()}") from None
         if hardware.is_out_of_memory(error):
-            smaller = max(1, min(recipe.batch.micro_tokens, recipe.batch.tokens) // 2)
+            smaller = max(1, min(recipe.batch.micro_tokens, recipe.batch.size()) // 2)
             raise UserError(
                 "Out of memory. Lower --batch.micro-tokens, which doesn't change the result, or else the model's size "
                 f"(--model.hidden-size). {go_on('--batch.micro-tokens', smaller)}"

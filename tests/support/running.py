@@ -18,7 +18,16 @@ TINY = (
     *QUICK,
     *("--model.hidden-size", 32, "--model.intermediate-size", 64, "--model.num-attention-heads", 2),
     *("--model.encoder-layers", 1, "--model.decoder-layers", 1, "--model.max-position-embeddings", 24),
-    *("--model.dropout", 0, "--model.initializer-range", 0.1, "--optim.learning-rate", 0.01),
+    *(
+        "--model.dropout",
+        0,
+        "--model.initializer-range",
+        0.1,
+        "--optim.learning-rate",
+        0.01,
+        "--optim.weight-decay",
+        0.01,
+    ),
 )
 MINITF = (sys.executable, "-m", "minitf_train")
 

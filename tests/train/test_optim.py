@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 from minitf_train.optim import make_optimizer, orthogonalize, rate_at
 from minitf_train.progress import Progress
+from minitf_train.recipe import Optim
 from minitf_train.tasks.loss import summed_loss
 
 from toy import tiny_model, tokens
@@ -27,11 +28,11 @@ def test_orthogonalizing_evens_out_singular_values_and_keeps_directions():
 def test_updates_agree_with_torchs_optimizers(name):
     ours = tiny_model("lm")
     theirs, start = copy.deepcopy(ours), copy.deepcopy(ours)
-    optimizer = make_optimizer(ours, name, weight_decay=0.1, beta2=0.98, precision="no")
+    optimizer = make_optimizer(ours, Optim(name, weight_decay=0.1), precision="no")
     hidden = [w for w in theirs.model.layers.parameters() if w.ndim == 2]
     vectors = {"params": [w for w in theirs.parameters() if w.ndim == 1], "weight_decay": 0}
     adamw = {"lr": 1e-3, "betas": (0.9, 0.98), "weight_decay": 0.1}
-    muon = {"lr": 1e-3, "momentum": optimizer.muon_momentum, "weight_decay": 0.1, "adjust_lr_fn": "match_rms_adamw"}
+    muon = {"lr": 1e-3, "momentum": 0.9, "weight_decay": 0.1, "adjust_lr_fn": "match_rms_adamw"}
     references = [
         torch.optim.AdamW([{"params": [theirs.lm_head.weight]}, vectors], **adamw),
         torch.optim.Muon(hidden, **muon) if name == "muon" else torch.optim.AdamW(hidden, **adamw),
@@ -49,7 +50,7 @@ def test_updates_agree_with_torchs_optimizers(name):
 def test_a_step_that_overflows_under_loss_scaling_changes_no_weight():
     model = tiny_model("lm")
     before = copy.deepcopy(model.state_dict())
-    optimizer, scaler = make_optimizer(model, "muon", 0.1, 0.98, "fp16"), torch.amp.GradScaler("cpu")
+    optimizer, scaler = make_optimizer(model, Optim(weight_decay=0.1), "fp16"), torch.amp.GradScaler("cpu")
     scaler.scale(model(tokens(2, 5), labels=tokens(2, 5)).loss * 1e38).backward()
     scaler.step(optimizer)
     assert_close(model.state_dict(), before, atol=0, rtol=0)
@@ -59,7 +60,7 @@ def test_a_step_that_overflows_under_loss_scaling_changes_no_weight():
 def test_the_loss_and_its_gradient_are_torchs(smoothing):
     logits, labels = torch.randn(3, 5, 40, requires_grad=True), tokens(3, 5)
     labels[0, 2:] = -100
-    ours = summed_loss(logits, labels, smoothing)
+    ours = summed_loss(logits.clone(), labels, smoothing)
     theirs = torch.nn.functional.cross_entropy(logits.mT, labels, label_smoothing=smoothing, reduction="sum")
     assert_close(ours, theirs)
     assert_close(torch.autograd.grad(0.3 * ours, logits), torch.autograd.grad(0.3 * theirs, logits))

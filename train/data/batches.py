@@ -43,11 +43,11 @@ class Examples:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def batches(self, size: Batch, rng: np.random.Generator) -> list[np.ndarray]:
+    def batches(self, batch: Batch, rng: np.random.Generator) -> list[np.ndarray]:
         """One epoch, in a random order."""
         order = rng.permutation(len(self))
-        if size.pairs:
-            return np.split(order, range(size.pairs, len(order), size.pairs))
+        if batch.pairs:
+            return np.split(order, range(batch.pairs, len(order), batch.pairs))
 
         # Pairs of like length go together, so that little is padding. Within each target length the source length
         # runs up and down by turns, which keeps it alike where a batch spans two target lengths.
@@ -56,7 +56,7 @@ class Examples:
         starts, longest_source = [0], 0
         for index, (source_length, target_length) in enumerate(self.lengths[order].tolist()):
             longest_source = max(longest_source, source_length)
-            if index > starts[-1] and (index + 1 - starts[-1]) * (longest_source + target_length) > size.tokens:
+            if index > starts[-1] and (index + 1 - starts[-1]) * (longest_source + target_length) > batch.size():
                 starts.append(index)
                 longest_source = source_length
         batches = np.split(order, starts[1:])

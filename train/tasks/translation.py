@@ -74,9 +74,8 @@ def digest(pairs: Sequence[Pair]) -> str:
     return hasher.hexdigest()
 
 
-def new_tokenizer(texts: Texts, recipe: Recipe) -> MiniTFTokenizer:
+def new_tokenizer(texts: Texts, sizes: tuple[int, int]) -> MiniTFTokenizer:
     sources, targets = [pair.source for pair in texts.splits.train], [pair.target for pair in texts.splits.train]
-    sizes = (recipe.vocabulary.source_size, recipe.vocabulary.target_size)
     return train_tokenizer(sources, targets, texts.corpus.languages, sizes)
 
 

@@ -1,0 +1,59 @@
+"""Running `minitf` as users do, and measuring it from outside."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+MINITF = (sys.executable, "-m", "minitf_train")
+
+
+class Measured(NamedTuple):
+    seconds: float
+    gigabytes: float  # the peak resident memory, sampled ten times a second
+    status: int
+    output: str
+
+
+def measure(*arguments: object, until: Callable[[], bool] = lambda: False) -> Measured:
+    """Run a `minitf` command to its end, or stop it once `until` holds."""
+    with tempfile.TemporaryFile() as log:
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen([*MINITF, *map(str, arguments)], stdout=log, stderr=log)
+        while process.poll() is None and not until():
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, process.memory_info().rss)
+            time.sleep(0.1)
+        seconds, status = time.perf_counter() - started, process.poll() or 0
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+        process.wait()
+        log.seek(0)
+        return Measured(seconds, peak / 1e9, status, log.read().decode())
+
+
+def train(folder: Path, *flags: object) -> dict[str, Any]:
+    """The run's results.json, with the whole command's time and memory."""
+    run = measure("train", "--output-dir", folder, *flags)
+    if run.status:
+        raise SystemExit(run.output)
+    (folder / "train.log").write_text(run.output, encoding="utf-8")
+    return json.loads((folder / "results.json").read_bytes()) | {"seconds": run.seconds, "gigabytes": run.gigabytes}
+
+
+def evaluate(model: Path, data: Sequence[object], *flags: object) -> dict[str, Any]:
+    command = [*MINITF, *map(str, ("evaluate", model, "--json", *flags, "--data", *data))]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def print_table(rows: Sequence[dict[str, object]]) -> None:
+    """As Markdown, ready for the docs."""
+    for cells in (rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)):
+        print(f"| {' | '.join(map(str, cells))} |")

@@ -1,0 +1,122 @@
+"""BLEU against minutes of training: MiniTF's recipes beside Marian and JoeyNMT, on the same data and decoding."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any, Literal
+
+import tyro
+
+from benchmarks import joey
+from benchmarks.marian import train_marian
+from benchmarks.running import evaluate, print_table, train
+from minitf_train import hardware
+from minitf_train.data.pairs import Pair
+from minitf_train.data.read import Hints, read_corpus
+from minitf_train.preparation import Prepared, prepare
+from minitf_train.recipe_files import load_recipe
+from minitf_train.scoring import TranslationScores, score
+
+Contestant = Literal["translate", "tutorial", "marian", "joeynmt"]
+NAMES = {"translate": "MiniTF `translate`", "tutorial": "MiniTF `tutorial`", "marian": "Marian", "joeynmt": "JoeyNMT"}
+
+
+def main(
+    test: Path,
+    minutes: tuple[float, ...] = (2, 5, 10),
+    contestants: tuple[Contestant, ...] = ("translate", "tutorial", "marian", "joeynmt"),
+    marian_rate: float = 3e-3,
+    joeynmt_rate: float = 3e-3,
+    folder: Path = Path("runs/benchmark"),
+) -> None:
+    """Each point is a whole run, with a schedule that fits its budget. Points already in `folder` aren't run again.
+
+    The rivals take the shape that `translate` chose for the same budget. Choose their rates by the validation column.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    for budget in minutes:
+        for name in dict.fromkeys(("translate", *contestants)):
+            rate = {"marian": marian_rate, "joeynmt": joeynmt_rate}.get(name)
+            point = folder / f"{name}-{budget:g}{f'-{rate:g}' if rate else ''}.json"
+            if not point.exists():
+                figures = run_rival(name, budget, rate, test, folder) if rate else run_ours(name, budget, test, folder)
+                point.write_text(json.dumps({"name": name, "minutes": budget, **figures}), encoding="utf-8")
+
+    points = [json.loads(file.read_bytes()) for file in folder.glob("*.json")]
+    points.sort(key=lambda point: (list(NAMES).index(point["name"]), point["minutes"], point["rate"]))
+    print_table([as_row(point) for point in points])
+    draw(points, folder / "bleu.png")
+    for point in points:
+        if "seconds" in point:
+            run = "{name}, {minutes:g} minutes: the whole command took {seconds:.0f} s and {gigabytes:.1f} GB"
+            print(run.format(**point))
+
+
+def run_ours(name: str, minutes: float, test: Path, folder: Path) -> dict[str, Any]:
+    run = folder / f"{name}-{minutes:g}"
+    results, recipe = train(run, "--recipe", name, "--minutes", minutes), load_recipe(run / "recipe.toml")
+    return {
+        "width": recipe.model.hidden_size,
+        "rate": recipe.optim.learning_rate,
+        "epochs": results["examples_seen"] / results["data"]["train"],
+        "valid": results["valid"],
+        "test": evaluate(run, [test]),
+        **{key: results[key] for key in ("seconds", "gigabytes")},
+    }
+
+
+def run_rival(name: str, minutes: float, rate: float, test: Path, folder: Path) -> dict[str, Any]:
+    ours = prepared_like(folder / f"translate-{minutes:g}")
+    held_out: dict[str, list[Pair]] = {"valid": ours.held_out["valid"], "test": read_corpus([str(test)], Hints()).pairs}
+    if name == "marian":
+        model, state = train_marian(ours, minutes, rate)
+        scores = {split: score(model, ours.tokenizer, pairs)[0] for split, pairs in held_out.items()}
+        epochs = state.progress.examples_seen / len(ours.train)
+    else:
+        texts, epochs = joey.train_joey(joey.environment(folder / "joeynmt-venv"), ours, minutes, rate, held_out)
+        scores = {
+            split: TranslationScores(keep_in_memory=True).compute(
+                predictions=texts[split], references=[pair.target for pair in pairs], language="en"
+            )
+            for split, pairs in held_out.items()
+        }
+    return {"width": ours.config.hidden_size, "rate": rate, "epochs": epochs, **scores}
+
+
+def prepared_like(run: Path) -> Prepared:
+    """The splits, the tokenizer and the shape of a finished run."""
+    with tempfile.TemporaryDirectory() as scratch:
+        return prepare(load_recipe(run / "recipe.toml"), Path(scratch), None, hardware.start_accelerator("auto"))
+
+
+def as_row(point: dict[str, Any]) -> dict[str, object]:
+    return {
+        "trainer": NAMES[point["name"]],
+        "minutes": f"{point['minutes']:g}",
+        "width": point["width"],
+        "learning rate": f"{point['rate']:g}",
+        "epochs": f"{point['epochs']:.1f}",
+        "validation BLEU": f"{point['valid']['bleu']:.1f}",
+        "test BLEU": f"{point['test']['bleu']:.1f}",
+        "test chrF": f"{point['test']['chrf']:.1f}",
+    }
+
+
+def draw(points: list[dict[str, Any]], path: Path) -> None:
+    """Where a rival was run at several rates, the one with the best validation BLEU is drawn."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for name, label in NAMES.items():
+        own = sorted((point for point in points if point["name"] == name), key=lambda point: point["valid"]["bleu"])
+        if curve := sorted({point["minutes"]: point["test"]["bleu"] for point in own}.items()):
+            axes.plot(*zip(*curve, strict=True), marker="o", label=label.replace("`", ""))
+    axes.set(xlabel="minutes of training", ylabel="test BLEU", xlim=(0, None), ylim=(0, None))
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(path, dpi=120)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,76 @@
+"""Fitting the model to the corpus and the budget. A setting that the recipe or a flag gives is never touched.
+
+docs/training.md states the rule, and docs/performance.md the measurements behind its constants.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from minitf_train.recipe import Recipe, Vocabulary
+
+T = TypeVar("T")
+
+BATCH_FOR_WIDTH = {64: 1024, 96: 2048, 128: 2048, 192: 4096, 256: 4096, 384: 8192, 512: 16384}
+WEIGHTS_PER_SQUARED_WIDTH = 58  # in the blocks of a 3 + 2 layer model
+TOKENS_SEEN_PER_WEIGHT = 4  # with fewer, a narrower model gets further in the same time
+WEIGHTS_PER_CORPUS_TOKEN = 4  # with more, the extra weights only memorise
+DROPOUT_FROM_EPOCHS = {0: 0.0, 10: 0.1, 25: 0.2, 60: 0.3}
+MIN_BATCHES_PER_EPOCH = 32
+
+
+def fill(settings: T, **values: Any) -> T:
+    open_ones = {name: value for name, value in values.items() if getattr(settings, name) is None}
+    return replace(settings, **open_ones)  # type: ignore[type-var]
+
+
+def vocabulary_sizes(vocabulary: Vocabulary, pairs: int) -> tuple[int, int]:
+    """A token that the corpus rarely shows is never learned, so the vocabularies grow slowly with it."""
+    scale = max(0.25, (pairs / 55_000) ** 0.3)
+    return vocabulary.source_size or int(round(5500 * scale, -2)), vocabulary.target_size or int(
+        round(4000 * scale, -2)
+    )
+
+
+def with_width(recipe: Recipe, width: int, corpus_tokens: int) -> Recipe:
+    """The shape, the batch and the optimizer's settings that go with a width."""
+    heads = width // 32 if width % 32 == 0 else 4
+    model = fill(recipe.model, hidden_size=width, intermediate_size=2 * width, num_attention_heads=heads)
+    usual = BATCH_FOR_WIDTH[min(BATCH_FOR_WIDTH, key=lambda known: abs(known - width))]
+    batch = fill(recipe.batch, tokens=max(256, min(usual, corpus_tokens // MIN_BATCHES_PER_EPOCH)))
+
+    usual_rate = (0.015 if recipe.optim.name == "muon" else 0.002) * min(1, math.sqrt(128 / width))
+    rate = recipe.optim.learning_rate or float(f"{usual_rate:.2g}")
+    # Weight decay forgets a batch over 1 / (rate * decay) steps. Set to under an epoch, it stops memorising for free.
+    decay = min(1.5, 1.5 * batch.size() / (rate * corpus_tokens))
+    optim = fill(recipe.optim, learning_rate=rate, weight_decay=float(f"{decay:.2g}"))
+    return replace(recipe, model=model, batch=batch, optim=optim)
+
+
+def fit_to_budget(recipe: Recipe, corpus_tokens: int, pairs: int, speed: Callable[[Recipe], float]) -> Recipe:
+    """`speed` measures the tokens a second that a recipe trains on this machine. Only a budget in minutes asks it."""
+
+    def tokens_seen(candidate: Recipe) -> float:
+        if recipe.minutes:
+            return 60 * recipe.minutes * speed(candidate)
+        if recipe.steps:
+            size = candidate.batch.pairs * corpus_tokens / pairs if candidate.batch.pairs else candidate.batch.size()
+            return recipe.steps * size
+        return (recipe.epochs or 0) * corpus_tokens
+
+    first, *wider = [recipe.model.hidden_size] if recipe.model.hidden_size else BATCH_FOR_WIDTH
+    chosen, seen = with_width(recipe, first, corpus_tokens), None
+    for width in wider:
+        weights, candidate = WEIGHTS_PER_SQUARED_WIDTH * width**2, with_width(recipe, width, corpus_tokens)
+        if weights > WEIGHTS_PER_CORPUS_TOKEN * corpus_tokens:
+            break
+        if (tokens := tokens_seen(candidate)) < TOKENS_SEEN_PER_WEIGHT * weights:
+            break
+        chosen, seen = candidate, tokens
+
+    if chosen.model.dropout is not None:
+        return chosen
+    epochs = (seen or tokens_seen(chosen)) / corpus_tokens
+    dropout = max(share for least, share in DROPOUT_FROM_EPOCHS.items() if epochs >= least)
+    return replace(chosen, model=replace(chosen.model, dropout=dropout))
