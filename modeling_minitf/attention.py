@@ -8,6 +8,7 @@ from transformers.cache_utils import Cache
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
 from .configuration_minitf import MiniTFBaseConfig
+from .norms import RMSNorm
 from .positions import Rotation, rotate
 
 
@@ -57,8 +58,8 @@ class Attention(nn.Module):
         self.k_proj = nn.Linear(config.hidden_size, key_value_heads * self.head_dim, bias=config.bias)
         self.v_proj = nn.Linear(config.hidden_size, key_value_heads * self.head_dim, bias=config.bias)
         self.o_proj = nn.Linear(config.hidden_size, config.hidden_size, bias=config.bias)
-        self.q_norm = nn.RMSNorm(self.head_dim, config.norm_eps) if config.qk_norm else nn.Identity()
-        self.k_norm = nn.RMSNorm(self.head_dim, config.norm_eps) if config.qk_norm else nn.Identity()
+        self.q_norm = RMSNorm(self.head_dim, config.norm_eps) if config.qk_norm else nn.Identity()
+        self.k_norm = RMSNorm(self.head_dim, config.norm_eps) if config.qk_norm else nn.Identity()
 
     def forward(self, hidden: Tensor, context: Context, memory: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         query = self.q_norm(self.split_heads(self.q_proj(hidden)))

@@ -8,15 +8,9 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .attention import Attention, Context
 from .configuration_minitf import MiniTFBaseConfig
+from .norms import make_norm
 
 ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "swiglu": nn.SiLU}
-
-
-def make_norm(config: MiniTFBaseConfig) -> nn.Module:
-    """LayerNorm centres each token's vector and scales it to unit size. RMSNorm only scales it."""
-    if config.norm == "rmsnorm":
-        return nn.RMSNorm(config.hidden_size, config.norm_eps)
-    return nn.LayerNorm(config.hidden_size, config.norm_eps, bias=config.bias)
 
 
 class FeedForward(nn.Module):

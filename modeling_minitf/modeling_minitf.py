@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     # transformers finds the files that belong to the model by reading this file's import lines.
     from .attention import Attention  # noqa: F401
     from .blocks import Block  # noqa: F401
+    from .norms import make_norm  # noqa: F401
     from .pipeline_minitf import TranslationPipeline  # noqa: F401
     from .positions import Rotation  # noqa: F401
     from .sentences import split_sentences  # noqa: F401

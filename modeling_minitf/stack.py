@@ -11,8 +11,9 @@ from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttenti
 from transformers.utils.output_capturing import OutputRecorder, capture_outputs
 
 from .attention import Attention, Context
-from .blocks import Block, make_norm
+from .blocks import Block
 from .configuration_minitf import MiniTFBaseConfig
+from .norms import make_norm
 from .positions import POSITIONS, Rotation
 
 

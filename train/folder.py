@@ -26,9 +26,12 @@ def claim(wanted: Path | None, name: str, resume: bool) -> Iterator[Path]:
     folder = wanted or first_free(name)
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file. Give --output-dir a new or empty folder.")
-    # A run that was killed while claiming its folder leaves only what this function writes.
-    if not resume and any(path.name not in (CHECKPOINT, "lock", f".{RECIPE_FILE}.partial") for path in walk(folder)):
-        advice = f" To go on with that run: {resume_command(folder)}" if (folder / RECIPE_FILE).exists() else ""
+    names = {path.name for path in folder.glob("*")} - {f".{name}.partial" for name in (RECIPE_FILE, METRICS_FILE)}
+    if resume and not (folder / STATE_FILE).exists() and names - {CHECKPOINT, RECIPE_FILE, METRICS_FILE}:
+        raise UserError(f"{folder} has no {STATE_FILE} to go on from. To train its model further, give it as --from.")
+    # A run that was killed while claiming its folder leaves only the lock.
+    if not resume and (names - {CHECKPOINT} or any(path.name != "lock" for path in (folder / CHECKPOINT).glob("*"))):
+        advice = f" To go on with that run: {resume_command(folder)}" if RECIPE_FILE in names else ""
         raise UserError(f"{folder} isn't empty, and nothing in it will be overwritten. Name another folder.{advice}")
 
     made_here = not wanted or not folder.exists()
@@ -49,10 +52,6 @@ def claim(wanted: Path | None, name: str, resume: bool) -> Iterator[Path]:
             if made_here:
                 with suppress(OSError):
                     folder.rmdir()
-
-
-def walk(folder: Path) -> Iterator[Path]:
-    return folder.rglob("*") if folder.exists() else iter(())
 
 
 def first_free(name: str) -> Path:

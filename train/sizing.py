@@ -12,7 +12,7 @@ from minitf_train.recipe import Recipe, Vocabulary
 
 T = TypeVar("T")
 
-BATCH_FOR_WIDTH = {64: 1024, 96: 2048, 128: 2048, 192: 4096, 256: 4096, 384: 8192, 512: 16384}
+BATCH_FOR_WIDTH = {64: 1024, 96: 2048, 128: 3072, 192: 4096, 256: 4096, 384: 8192, 512: 16384}
 WEIGHTS_PER_SQUARED_WIDTH = 58  # in the blocks of a 3 + 2 layer model
 TOKENS_SEEN_PER_WEIGHT = 4  # with fewer, a narrower model gets further in the same time
 WEIGHTS_PER_CORPUS_TOKEN = 4  # with more, the extra weights only memorise

@@ -123,6 +123,12 @@ def test_changed_data_or_architecture_is_refused_by_name_and_nothing_is_lost(unb
     assert_same_run("run", unbroken)
 
 
+def test_a_model_whose_checkpoint_was_deleted_is_not_trained_over(unbroken):
+    shutil.copytree(unbroken, "run", ignore=shutil.ignore_patterns("checkpoint"))
+    minitf(*RESUME).refused("--from")
+    assert_same_run("run", unbroken)
+
+
 def test_a_damaged_checkpoint_is_reported_and_never_unpickled(unbroken):
     shutil.copytree(unbroken, "run")
     torch.save({"step": 1}, "run/checkpoint/state.safetensors")

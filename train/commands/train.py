@@ -10,7 +10,7 @@ from minitf_train.data.read import is_local
 from minitf_train.flags import RECIPE_FILE, Request
 from minitf_train.folder import claim
 from minitf_train.recipe import Recipe
-from minitf_train.recipe_files import save_recipe
+from minitf_train.recipe_files import load_recipe, save_recipe
 
 
 def run(request: Request) -> None:
@@ -35,9 +35,8 @@ def run(request: Request) -> None:
     if folder is None:
         return
     print(f"\nSaved in {folder}. Next:")
-    print(
-        f"  {command('minitf', 'translate', folder)} {'我们明天去图书馆。' if recipe.data == Recipe().data else 'TEXT'}"
-    )
+    from_chinese = (load_recipe(folder / RECIPE_FILE).source_lang or "").startswith("zh")
+    print(f"  {command('minitf', 'translate', folder)} {'我们明天去图书馆。' if from_chinese else 'TEXT'}")
     print(f"  {command('minitf', 'evaluate', folder, '--data', 'pairs.tsv')}")
     if recipe.lora:
         print(f"  {command('minitf', 'export', folder, f'{folder}-merged', '--format', 'merged')}")
