@@ -99,8 +99,8 @@ class Optim(Settings):
 class Adapter(Settings):
     """The adapter that --lora trains."""
 
-    rank: Count = 8
-    alpha: Positive = 16.0
+    rank: Count = 16
+    alpha: Positive = 32.0
     targets: tuple[str, ...] = ("all-linear",)  # Names of layers, such as q_proj v_proj.
 
 

@@ -15,8 +15,8 @@ T = TypeVar("T")
 BATCH_FOR_WIDTH = {64: 1024, 96: 2048, 128: 3072, 192: 4096, 256: 4096, 384: 8192, 512: 16384}
 WEIGHTS_PER_SQUARED_WIDTH = 58  # in the blocks of a 3 + 2 layer model
 TOKENS_SEEN_PER_WEIGHT = 4  # with fewer, a narrower model gets further in the same time
-WEIGHTS_PER_CORPUS_TOKEN = 4  # with more, the extra weights only memorise
-DROPOUT_FROM_EPOCHS = {0: 0.0, 10: 0.1, 25: 0.2, 60: 0.3}
+WEIGHTS_PER_CORPUS_TOKEN = 6  # with more, the extra weights only memorise
+DROPOUT_FROM_EPOCHS = {0: 0.0, 12: 0.1, 40: 0.2, 100: 0.3}
 MIN_BATCHES_PER_EPOCH = 32
 
 
@@ -34,17 +34,14 @@ def vocabulary_sizes(vocabulary: Vocabulary, pairs: int) -> tuple[int, int]:
 
 
 def with_width(recipe: Recipe, width: int, corpus_tokens: int) -> Recipe:
-    """The shape, the batch and the optimizer's settings that go with a width."""
+    """The shape, the batch and the learning rate that go with a width."""
     heads = width // 32 if width % 32 == 0 else 4
     model = fill(recipe.model, hidden_size=width, intermediate_size=2 * width, num_attention_heads=heads)
     usual = BATCH_FOR_WIDTH[min(BATCH_FOR_WIDTH, key=lambda known: abs(known - width))]
     batch = fill(recipe.batch, tokens=max(256, min(usual, corpus_tokens // MIN_BATCHES_PER_EPOCH)))
 
     usual_rate = (0.015 if recipe.optim.name == "muon" else 0.002) * min(1, math.sqrt(128 / width))
-    rate = recipe.optim.learning_rate or float(f"{usual_rate:.2g}")
-    # Weight decay forgets a batch over 1 / (rate * decay) steps. Set to under an epoch, it stops memorising for free.
-    decay = min(1.5, 1.5 * batch.size() / (rate * corpus_tokens))
-    optim = fill(recipe.optim, learning_rate=rate, weight_decay=float(f"{decay:.2g}"))
+    optim = fill(recipe.optim, learning_rate=float(f"{usual_rate:.2g}"))
     return replace(recipe, model=model, batch=batch, optim=optim)
 
 
@@ -69,8 +66,16 @@ def fit_to_budget(recipe: Recipe, corpus_tokens: int, pairs: int, speed: Callabl
             break
         chosen, seen = candidate, tokens
 
-    if chosen.model.dropout is not None:
+    if chosen.model.dropout is not None and chosen.optim.weight_decay is not None:
         return chosen
-    epochs = (seen or tokens_seen(chosen)) / corpus_tokens
+    return with_regularisation(chosen, (seen or tokens_seen(chosen)) / corpus_tokens, corpus_tokens)
+
+
+def with_regularisation(recipe: Recipe, epochs: float, corpus_tokens: int) -> Recipe:
     dropout = max(share for least, share in DROPOUT_FROM_EPOCHS.items() if epochs >= least)
-    return replace(chosen, model=replace(chosen.model, dropout=dropout))
+    # Weight decay forgets a batch over 1 / (rate * decay) steps. About an epoch stops memorising at no cost in speed,
+    # but a run of many short epochs has to remember for longer to learn at all.
+    memory_steps = max(2 / 3, 0.07 * epochs) * corpus_tokens / recipe.batch.size()
+    decay = min(1.5, 1 / (recipe.optim.peak_rate() * memory_steps))
+    optim = fill(recipe.optim, weight_decay=float(f"{decay:.2g}"))
+    return replace(recipe, model=fill(recipe.model, dropout=dropout), optim=optim)

@@ -29,7 +29,7 @@ def test_a_small_corpus_gets_a_narrow_model_smaller_vocabularies_and_more_regula
     small, large = (fitted("--minutes 10", machine(14_000), pairs) for pairs in (5_000, 500_000))
     assert small.model.hidden_size < large.model.hidden_size
     assert small.model.dropout > large.model.dropout == 0
-    assert small.optim.weight_decay > large.optim.weight_decay
+    assert small.optim.weight_decay > large.optim.weight_decay > 0
     assert vocabulary_sizes(Vocabulary(), 5_000) < vocabulary_sizes(Vocabulary(), 55_000) == (5500, 4000)
 
 

@@ -1,0 +1,35 @@
+"""What users have stored keeps opening. The folders in `stored/` are never regenerated."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from peft import PeftModel
+from torch.testing import assert_close
+from transformers import AutoModel, AutoTokenizer
+
+from minitf_hub.load import load
+from running import minitf, results_of, weights_of
+
+STORED = Path(__file__).parent / "stored" / "format-1"
+EXPECTED = json.loads((STORED / "expected.json").read_bytes())
+
+
+@pytest.mark.parametrize("name", ["model", "adapter"])
+def test_a_stored_folder_gives_the_same_tokens_and_logits(name):
+    batch = AutoTokenizer.from_pretrained(STORED / name)(**EXPECTED["text"], return_tensors="pt")
+    assert {key: batch[key][0].tolist() for key in ("input_ids", "labels")} == EXPECTED["tokens"]
+    plain = AutoModel.from_pretrained(STORED / "model")
+    ours = load(str(STORED / name), str(STORED / "model") if name == "adapter" else None).model
+    for model in (ours, PeftModel.from_pretrained(plain, STORED / name) if name == "adapter" else plain):
+        assert_close(model(**batch).logits[0, :, -8:], torch.tensor(EXPECTED[name]), atol=1e-4, rtol=0)
+
+
+def test_a_stored_recipe_and_checkpoint_resume(toy_file):
+    shutil.copytree(STORED / "model", "run")
+    minitf("train", "--resume", "--output-dir", "run", "--data", toy_file).succeeded()
+    assert_close(weights_of("run"), weights_of(STORED / "model"), atol=0, rtol=0)
+    minitf("train", "--resume", "--output-dir", "run", "--steps", 30).succeeded()
+    assert results_of("run")["valid"]["loss"] < results_of(STORED / "model")["valid"]["loss"]
