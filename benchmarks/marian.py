@@ -44,8 +44,15 @@ def marian_like(config: Any) -> MarianMTModel:
     return MarianMTModel(marian)
 
 
+def decay_at(ours: Prepared, rate: float) -> float:
+    """The weight decay that shrinks weights as fast as ours does, at a rival's learning rate."""
+    optim = ours.recipe.optim
+    return (optim.weight_decay or 0) * optim.peak_rate() / rate
+
+
 def train_marian(ours: Prepared, minutes: float, rate: float) -> tuple[MarianMTModel, State]:
-    optim = replace(ours.recipe.optim, name="adamw", learning_rate=rate, warmup=0.1)  # post-norm needs the longer one
+    # Marian is post-norm, which needs the longer warm-up.
+    optim = replace(ours.recipe.optim, name="adamw", learning_rate=rate, weight_decay=decay_at(ours, rate), warmup=0.1)
     recipe = replace(ours.recipe, minutes=minutes, optim=optim)
     accelerator = hardware.start_accelerator("auto")
     torch.manual_seed(recipe.seed)

@@ -1,6 +1,6 @@
 """Fitting the model to the corpus and the budget. A setting that the recipe or a flag gives is never touched.
 
-docs/training.md states the rule, and docs/performance.md the measurements behind its constants.
+docs/training.md states the rule in a table.
 """
 
 import math

@@ -14,13 +14,26 @@ from running import QUICK, ROOT, TINY, in_process, metrics_of, minitf, results_o
 # Batches of 97 split unevenly and end the epoch on a single pair, which leaves one process without work.
 SAME_BATCHES = (*TINY, "--steps", 10, "--batch.pairs", 97, "--precision", "fp32")
 
+SECOND_PROCESS_CRASHES = """
+import os, sys, torch
+from minitf_train import cli, loop
 
-def launch(*flags, launcher=("--multi_gpu", "--num_processes", 2)):
+def crash(*_):
+    patience = torch.distributed.group.WORLD._get_backend(torch.device("cpu")).options._timeout
+    raise ValueError(f"crashed with {patience.total_seconds() / 3600:g} hours of patience")
+
+if os.environ["RANK"] == "1":
+    loop.backward = crash
+sys.exit(cli.main(["train", *sys.argv[1:]]))
+"""
+
+
+def launch(*flags, launcher=("--multi_gpu", "--num_processes", 2), script=ROOT / "train" / "run.py"):
     with socket.socket() as spare:
         spare.bind(("127.0.0.1", 0))
         address = ("--main_process_ip", "127.0.0.1", "--main_process_port", spare.getsockname()[1])
     accelerate = (sys.executable, "-m", "accelerate.commands.launch")
-    return in_process(*accelerate, *launcher, *address, ROOT / "train" / "run.py", *flags)
+    return in_process(*accelerate, *launcher, *address, script, *flags)
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +85,13 @@ def test_an_error_in_the_first_process_stops_both_and_is_said_once():
     run = launch("--data", "missing.tsv")
     assert run.status != 0
     assert run.err.count("missing.tsv: no such file") == 1
+
+
+def test_the_processes_wait_hours_for_each_other_but_a_crash_in_the_second_stops_the_first(toy_file, tmp_path):
+    (tmp_path / "crash.py").write_text(SECOND_PROCESS_CRASHES, encoding="utf-8")
+    run = launch("--data", toy_file, *TINY, "--minutes", 60, script=tmp_path / "crash.py")
+    assert run.status != 0
+    assert "crashed with 24 hours of patience" in run.err
 
 
 def test_a_plain_launch_is_the_same_as_minitf_train(toy_file, alone):

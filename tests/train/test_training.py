@@ -162,6 +162,25 @@ def test_bf16_and_gradient_checkpointing_train_to_about_the_same_loss(toy_file):
     train(toy_file, "--precision", "fp16").refused("fp16 needs a GPU")
 
 
+def test_fp16_skips_the_steps_that_overflow_and_its_loss_scale_survives_a_resume(toy_file, monkeypatch):
+    start_accelerator = hardware.start_accelerator
+
+    def with_loss_scaling(_):
+        """As Accelerate sets itself up for fp16, which it does only on a GPU."""
+        accelerator = start_accelerator("fp32")
+        accelerator.state._mixed_precision, accelerator.native_amp = "fp16", True
+        accelerator.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**24)
+        return accelerator
+
+    monkeypatch.setattr(hardware, "start_accelerator", with_loss_scaling)
+    train(toy_file, "--steps", 20, "--output-dir", "run").succeeded()
+    first, *_, last = metrics_of("run")
+    assert "grad_norm" not in first
+    assert last["loss"] < first["loss"] - 0.5
+    minitf("train", "--resume", "--output-dir", "run", "--steps", 21).succeeded()
+    assert metrics_of("run")[-1]["grad_norm"] < 100
+
+
 def test_an_unused_gpu_is_pointed_out(toy_file, monkeypatch):
     monkeypatch.setattr(hardware.shutil, "which", lambda name: name)
     assert "GPU" in train(toy_file, "--steps", 1).succeeded().err
