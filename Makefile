@@ -38,8 +38,9 @@ test-transformers: .venv/installed-dev
 	done
 
 .venv/installed: pyproject.toml constraints.txt
+	@echo "Setting up .venv. The first time, this downloads torch and takes a few minutes."
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable .
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
 .venv/installed-dev: .venv/installed

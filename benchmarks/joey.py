@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from benchmarks.marian import decay_at, plain_width
+from benchmarks.marian import WEIGHT_DECAY, plain_width
 from minitf_train.data.pairs import Pair
 from minitf_train.preparation import Prepared
 from modeling_minitf.translation import translate
@@ -102,7 +102,7 @@ def settings(ours: Prepared, rate: float, folder: str) -> dict[str, Any]:
             "learning_rate": rate,
             "learning_rate_min": 0,
             "scheduling": "decaying",
-            "weight_decay": decay_at(ours, rate),
+            "weight_decay": WEIGHT_DECAY,
             "clip_grad_norm": 1.0,
             "label_smoothing": ours.recipe.optim.label_smoothing,
             "normalization": "tokens",

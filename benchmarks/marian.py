@@ -17,6 +17,8 @@ from minitf_train.preparation import Prepared
 from minitf_train.speed import use_fastest_attention
 from minitf_train.tasks.translation import generation_config
 
+WEIGHT_DECAY = 0.01  # the usual one for AdamW
+
 
 def plain_width(config: Any) -> int:
     """The width of a two-matrix feed-forward network with as many weights as this model's."""
@@ -44,15 +46,9 @@ def marian_like(config: Any) -> MarianMTModel:
     return MarianMTModel(marian)
 
 
-def decay_at(ours: Prepared, rate: float) -> float:
-    """The weight decay that shrinks weights as fast as ours does, at a rival's learning rate."""
-    optim = ours.recipe.optim
-    return (optim.weight_decay or 0) * optim.peak_rate() / rate
-
-
 def train_marian(ours: Prepared, minutes: float, rate: float) -> tuple[MarianMTModel, State]:
     # Marian is post-norm, which needs the longer warm-up.
-    optim = replace(ours.recipe.optim, name="adamw", learning_rate=rate, weight_decay=decay_at(ours, rate), warmup=0.1)
+    optim = replace(ours.recipe.optim, name="adamw", learning_rate=rate, weight_decay=WEIGHT_DECAY, warmup=0.1)
     recipe = replace(ours.recipe, minutes=minutes, optim=optim)
     accelerator = hardware.start_accelerator("auto")
     torch.manual_seed(recipe.seed)

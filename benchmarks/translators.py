@@ -25,7 +25,7 @@ def main(
     test: Path,
     minutes: tuple[float, ...] = (2, 5, 10),
     contestants: tuple[Contestant, ...] = ("translate", "tutorial", "marian", "joeynmt"),
-    marian_rate: float = 3e-3,
+    marian_rate: float = 2e-3,
     joeynmt_rate: float = 3e-3,
     folder: Path = Path("runs/benchmark"),
 ) -> None:

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from transformers import AutoModel, AutoTokenizer
 
 from minitf_hub.load import load
+
 from running import minitf, results_of, weights_of
 
 STORED = Path(__file__).parent / "stored" / "format-1"
