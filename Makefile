@@ -23,7 +23,8 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 # A saved model runs on whatever transformers its user has, so its tests also run on the oldest that we support
-# and, when that isn't the one in constraints.txt, on the newest.
+# and, when that isn't the one in constraints.txt, on the newest. Plugins are off there, since the pinned
+# huggingface_hub registers one that other versions lack.
 test-transformers: .venv/installed-dev
 	set -e; \
 	newest=$$($(BIN)/pip index versions transformers | sed -n 's/^transformers (\(.*\))/\1/p'); \
@@ -33,7 +34,7 @@ test-transformers: .venv/installed-dev
 	  test -d "$$target" || $(BIN)/pip install --quiet --no-warn-conflicts --target "$$target" transformers==$$version; \
 	  export PYTHONPATH="$$target"; \
 	  $(BIN)/python -c "import transformers; assert transformers.__version__ == '$$version'"; \
-	  $(BIN)/pytest --numprocesses 2 --dist loadfile tests/model; \
+	  PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -p xdist.plugin --numprocesses 2 --dist loadfile tests/model; \
 	  unset PYTHONPATH; \
 	done
 
