@@ -33,6 +33,10 @@ class State:
         """Those being trained. The rest are the base model's."""
         return {name: weight.data for name, weight in self.model.named_parameters() if weight.requires_grad}
 
+    def count_weights(self) -> tuple[int, int]:
+        """How many are trained, and how many there are."""
+        return sum(w.numel() for w in self.weights().values()), sum(w.numel() for w in self.model.parameters())
+
     def keep_as_best(self) -> None:
         self.best = {name: weight.to("cpu", copy=True) for name, weight in self.weights().items()}
 

@@ -1,7 +1,6 @@
 """One run from end to end: prepare, build the model, fit it, save it and score it."""
 
 import errno
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,27 +12,23 @@ from accelerate import Accelerator
 from safetensors import SafetensorError
 
 from minitf_hub.adapter import save_adapter
-from minitf_hub.card import write_card
 from minitf_hub.errors import UserError, first_line
-from minitf_hub.load import Loaded, load_base, load_translator
+from minitf_hub.load import Loaded, load_base
 from minitf_train import hardware
 from minitf_train.checkpoint import State
 from minitf_train.console import say
 from minitf_train.flags import RECIPE_FILE
-from minitf_train.folder import RESULTS_FILE, STATE_FILE, resume_command, staged
+from minitf_train.folder import STATE_FILE, resume_command, staged
 from minitf_train.loop import Diverged, fit
 from minitf_train.lora import add_adapter
 from minitf_train.optim import make_optimizer
 from minitf_train.parallel import on_main_process
 from minitf_train.preparation import Prepared, prepare
 from minitf_train.recipe import Recipe
-from minitf_train.scoring import score, summarise
+from minitf_train.results import report
 from minitf_train.speed import use_fastest_attention
 from minitf_train.tasks.translation import generation_config
 from modeling_minitf import MiniTFForConditionalGeneration
-
-RESULTS_FORMAT = 1
-SAMPLES = 5
 
 
 def train(recipe: Recipe, claimed: Path | None) -> None:
@@ -54,7 +49,8 @@ def train(recipe: Recipe, claimed: Path | None) -> None:
         announce(state, accelerator, recipe, folder)
         if prepared.resuming:
             state.load(folder / STATE_FILE)
-            state.progress.overfitted *= not prepared.new_budget  # more budget is a request to try again
+            if prepared.new_budget:  # a request to try again, even after stopping early
+                state.progress.overfitted = 0
             say(f"Going on from step {state.progress.step:,}.")
 
         fit(accelerator, state, prepared.train, prepared.valid, recipe, folder)
@@ -84,12 +80,8 @@ def build_model(prepared: Prepared, start: Loaded | None) -> Any:
     return add_adapter(model, recipe.adapter) if recipe.lora else model
 
 
-def count_weights(state: State) -> tuple[int, int]:
-    return sum(w.numel() for w in state.weights().values()), sum(w.numel() for w in state.model.parameters())
-
-
 def announce(state: State, accelerator: Accelerator, recipe: Recipe, folder: Path) -> None:
-    trained, total = count_weights(state)
+    trained, total = state.count_weights()
     weights = f"{trained:,} of {total:,} weights ({trained / total:.1%})" if recipe.from_ else f"{total:,} weights"
     budget = next(f"{value:g} {unit}" for unit in ("minutes", "epochs", "steps") if (value := getattr(recipe, unit)))
     model = recipe.model
@@ -98,42 +90,6 @@ def announce(state: State, accelerator: Accelerator, recipe: Recipe, folder: Pat
         f"learning rate {recipe.optim.learning_rate}. Every setting is in {RECIPE_FILE}."
     )
     say(f"Training {weights} for {budget} ({hardware.describe(accelerator)}) in {folder}")
-
-
-def report(state: State, prepared: Prepared, start: Loaded | None, machine: str, folder: Path) -> None:
-    """Score the model as users will load it, and write the results and the card."""
-    say("Translating the held-out pairs.")
-    saved, test_pairs = load_translator(str(folder)), prepared.held_out["test"]
-    test, translations = score(saved.model, saved.tokenizer, test_pairs)
-    valid = score(saved.model, saved.tokenizer, prepared.held_out["valid"])[0]
-    progress, (trained, total) = state.progress, count_weights(state)
-    results: dict[str, Any] = {
-        "format": RESULTS_FORMAT,
-        "test": test,
-        "valid": {"loss": progress.best_valid_loss, **valid},
-        **({"test_before": score(start.model.to(saved.model.device), start.tokenizer, test_pairs)[0]} if start else {}),
-        "examples_seen": progress.examples_seen,
-        "steps": progress.step,
-        "best_step": progress.best_step,
-        "train_seconds": round(progress.seconds, 1),
-        "parameters": total,
-        "trained_parameters": trained,
-        "hardware": machine,
-        "data": prepared.data_report,
-    }
-    with staged(folder) as stage:
-        (stage / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
-        write_card(stage, saved, results, base=start)
-
-    for index in range(0, len(test_pairs), len(test_pairs) // SAMPLES + 1):
-        pair = test_pairs[index]
-        print(f"{pair.source}\n  model:     {translations[index]}\n  reference: {pair.target}")
-    print()
-    if start:
-        print(f"Before: {summarise(results['test_before'])}")
-    print(f"{'After: ' if start else 'Test:'} {summarise(test)}")
-    if test["unfinished"]:
-        say(f"{test['unfinished']:,} translations reached the length limit before they ended. Train for longer.")
 
 
 @contextmanager

@@ -40,7 +40,7 @@ FILES = {
     "ids.tsv": tsv((str(n), source, f"s{n}", target) for n, (source, target) in enumerate(PAIRS)),
     "id-header.tsv": tsv([("id", "zh", "en"), *((f"r{n}", *pair) for n, pair in enumerate(PAIRS))]),
     "title.csv": "My sentences\n\n" + quoted(ROWS),
-    "title-no-header.tsv": "\n" + tsv(PAIRS) + "\t\n \n",
+    "title-no-header.tsv": "My sentences\n\n" + tsv(PAIRS) + "\t\n \n",
     "two-headers.csv": quoted([("Source", "Target"), *ROWS]),
     "joined.tsv": tsv(ROWS[:4]) + tsv(ROWS[:1] + ROWS[4:]),
     "windows.tsv": tsv(ROWS).replace("\n", "\r\n").encode("utf-8-sig"),

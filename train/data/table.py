@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from minitf_hub.errors import UserError
@@ -74,6 +75,10 @@ def from_grid(name: str, grid: Iterable[Row], columns: Sequence[str], unit: str,
 
     widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
     usual = max(len(header), widths.most_common(1)[0][0] if widths else 1)
+    if widths and not header:
+        titles = list(takewhile(lambda row: len(row[1]) == 1, rows[:MAX_TITLE_ROWS]))
+        skipped += [(line, "above the table") for line, _ in titles]
+        rows = rows[len(titles) :]
     for line, cells in rows:
         if cure and len(cells) > usual:
             raise UserError(f"{name}, {unit} {line}: {len(cells)} cells where the other rows have {usual}. {cure}")
