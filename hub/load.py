@@ -11,6 +11,7 @@ import transformers
 from safetensors import SafetensorError
 
 from minitf_hub.errors import UserError, command, first_line
+from minitf_hub.layout import RECIPE_FILE, resume_command
 from minitf_hub.remote import find_folder
 from modeling_minitf import (
     MiniTFConfig,
@@ -74,8 +75,8 @@ def require_translator(loaded: Loaded) -> Loaded:
 
 def load_whole(name: str, folder: Path, revision: str | None) -> Loaded:
     if not (folder / "config.json").exists():
-        resume = command("minitf", "train", "--resume", "--output-dir", name)
-        advice = f" Its training hasn't finished. Go on with: {resume}" if (folder / "recipe.toml").exists() else ""
+        resume = resume_command(name)
+        advice = f" Its training hasn't finished. Go on with: {resume}" if (folder / RECIPE_FILE).exists() else ""
         raise UserError(f"{name} holds no model: it has no config.json.{advice}")
     kind = read_json(folder / "config.json").get("model_type")
     if kind not in CLASSES:

@@ -1,6 +1,5 @@
 """Folding an adapter into its base model, for a folder that stands alone."""
 
-import json
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,8 @@ import torch
 
 from minitf_hub.card import write_card
 from minitf_hub.errors import UserError
-from minitf_hub.load import load
+from minitf_hub.layout import RESULTS_FILE
+from minitf_hub.load import load, read_json
 
 TOLERANCE = 1e-3  # rounding stays far below this, and a wrong merge far above
 
@@ -34,10 +34,8 @@ def export_merged(name: str, folder: Path, base: str | None = None) -> float:
                 f"{name} doesn't merge faithfully: logits differ by up to {difference:.2g}, so nothing was written. "
                 "An adapter on tied embeddings or lm_head does this. Use it unmerged, or train it without them."
             )
-        results = original.folder / "results.json"
-        write_card(
-            stage, merged, json.loads(results.read_bytes()) if results.exists() else None, original.base or original
-        )
+        results = original.folder / RESULTS_FILE
+        write_card(stage, merged, read_json(results) if results.exists() else None, original.base or original)
         if folder.exists():
             folder.rmdir()
         stage.rename(folder)

@@ -8,11 +8,10 @@ from typing import Any
 import tyro
 
 from minitf_hub.errors import UserError
+from minitf_hub.layout import RECIPE_FILE
 from minitf_train import options
 from minitf_train.recipe import BUDGETS, Recipe
 from minitf_train.recipe_files import fine_tuning_recipe, flat_settings, from_settings, load_recipe, overlay
-
-RECIPE_FILE = "recipe.toml"
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ def parse(command: str, arguments: list[str]) -> Any:
 
 def read_flags(kind: type, command: str, arguments: list[str], default: object = tyro.MISSING_NONPROP) -> Any:
     # `--data a --data b` would otherwise drop `a` without a word.
-    flags = [word.partition("=")[0] for word in arguments if word.startswith("--")]
+    flags = flags_in(arguments)
     for repeated in {"--data", "--valid", "--test"}.intersection(flag for flag in flags if flags.count(flag) > 1):
         raise UserError(f"{repeated} is given twice. List all the sources after one: {repeated} a.tsv b.tsv")
     config = (tyro.conf.DisallowNone,) if command == "train" else (tyro.conf.DisallowNone, tyro.conf.FlagCreatePairsOff)
@@ -62,13 +61,13 @@ def parse_train(arguments: list[str]) -> Request:
 
     if recipe.lora and not recipe.from_:
         raise UserError("--lora adapts a trained model. Name it with --from MODEL.")
-    if recipe.from_ and recipe.data == Recipe().data and not (chosen.recipe or chosen.resume or given_data(arguments)):
+    if recipe.from_ and not (chosen.recipe or chosen.resume or "--data" in flags_in(arguments)):
         raise UserError("--from needs the pairs to fine-tune on. Name them with --data.")
     return Request(recipe, Path(name).stem, given.output_dir, given.resume, given.push_to_hub, given.public)
 
 
-def given_data(arguments: list[str]) -> bool:
-    return any(word.partition("=")[0] == "--data" for word in arguments)
+def flags_in(arguments: list[str]) -> list[str]:
+    return [word.partition("=")[0] for word in arguments if word.startswith("--")]
 
 
 def stored_recipe(folder: Path | None) -> Path:

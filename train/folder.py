@@ -8,16 +8,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from minitf_hub.errors import UserError, command
-from minitf_train.flags import RECIPE_FILE
+from minitf_hub.errors import UserError
+from minitf_hub.layout import RECIPE_FILE, resume_command
 
 CHECKPOINT = "checkpoint"
 STATE_FILE = f"{CHECKPOINT}/state.safetensors"
-METRICS_FILE, RESULTS_FILE = "metrics.jsonl", "results.json"
-
-
-def resume_command(folder: Path, *flags: object) -> str:
-    return command("minitf", "train", "--resume", "--output-dir", folder, *flags)
+METRICS_FILE = "metrics.jsonl"
 
 
 @contextmanager

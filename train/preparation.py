@@ -8,12 +8,12 @@ from typing import Any
 from accelerate import Accelerator
 
 from minitf_hub.card import credited_datasets
+from minitf_hub.layout import RECIPE_FILE
 from minitf_hub.load import Loaded, load_tokenizer, weights_digest
 from minitf_train.checkpoint import read_record
 from minitf_train.console import say
 from minitf_train.data.batches import Examples
 from minitf_train.data.pairs import Pair
-from minitf_train.flags import RECIPE_FILE
 from minitf_train.folder import CHECKPOINT, STATE_FILE
 from minitf_train.recipe import Recipe, Vocabulary
 from minitf_train.recipe_files import load_recipe, save_recipe

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from minitf_hub.card import write_card
+from minitf_hub.layout import RESULTS_FILE
 from minitf_hub.load import Loaded, load_translator
 from minitf_train.checkpoint import State
 from minitf_train.console import say
-from minitf_train.folder import RESULTS_FILE, staged
+from minitf_train.folder import staged
 from minitf_train.preparation import Prepared
 from minitf_train.scoring import score, summarise
 

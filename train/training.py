@@ -13,12 +13,12 @@ from safetensors import SafetensorError
 
 from minitf_hub.adapter import save_adapter
 from minitf_hub.errors import UserError, first_line
+from minitf_hub.layout import RECIPE_FILE, resume_command
 from minitf_hub.load import Loaded, load_base
 from minitf_train import hardware
 from minitf_train.checkpoint import State
 from minitf_train.console import say
-from minitf_train.flags import RECIPE_FILE
-from minitf_train.folder import STATE_FILE, resume_command, staged
+from minitf_train.folder import STATE_FILE, staged
 from minitf_train.loop import Diverged, fit
 from minitf_train.lora import add_adapter
 from minitf_train.optim import make_optimizer

@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from minitf_hub.errors import UserError, command
+from minitf_hub.layout import RECIPE_FILE
 from minitf_train.console import is_main_process
 from minitf_train.data.read import is_local
-from minitf_train.flags import RECIPE_FILE, Request
+from minitf_train.flags import Request
 from minitf_train.folder import claim
 from minitf_train.recipe import Recipe
 from minitf_train.recipe_files import load_recipe, save_recipe

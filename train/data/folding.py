@@ -5,6 +5,8 @@ from functools import cache
 
 from opencc import OpenCC
 
+from minitf_train.data.languages import base
+
 HAN_BLOCKS = (range(0x3400, 0xA000), range(0xF900, 0xFB00), range(0x20000, 0x2FA20))
 WIDTH_FORMS = (0x3000, *range(0xFF01, 0xFFEF))
 # OpenCC leaves these alone when they stand by themselves, but simplified text nearly always has the second form.
@@ -23,4 +25,4 @@ def chinese_folding() -> dict[str, str]:
 
 def folding_for(language: str) -> dict[str, str]:
     """The table for source text in this language. Japanese shares characters with Chinese, but not their meanings."""
-    return chinese_folding() if language.split("-")[0] == "zh" else {}
+    return chinese_folding() if base(language) == "zh" else {}
