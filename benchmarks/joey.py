@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from benchmarks.marian import WEIGHT_DECAY, plain_width
+from benchmarks.marian import plain_width
 from minitf_train.data.pairs import Pair
 from minitf_train.preparation import Prepared
 from modeling_minitf.translation import translate
@@ -30,7 +30,7 @@ def environment(folder: Path) -> Path:
 
 
 def train_joey(
-    python: Path, ours: Prepared, minutes: float, rate: float, held_out: dict[str, Sequence[Pair]]
+    python: Path, ours: Prepared, minutes: float, rate: float, decay: float, held_out: dict[str, Sequence[Pair]]
 ) -> tuple[dict[str, list[str]], float]:
     """The translations of the `valid` and `test` pairs, and the epochs trained."""
     tokenizer, eos = ours.tokenizer, ours.tokenizer.eos_token_id
@@ -52,7 +52,7 @@ def train_joey(
             Path(scratch, name).write_text(
                 "".join(" ".join(map(str, ids[:-1])) + "\n" for ids in rows), encoding="utf-8"
             )
-        Path(scratch, "config.json").write_text(json.dumps(settings(ours, rate, scratch)), encoding="utf-8")
+        Path(scratch, "config.json").write_text(json.dumps(settings(ours, rate, decay, scratch)), encoding="utf-8")
         subprocess.run(
             [python, "-P", Path(__file__).with_name("joey_driver.py"), scratch, str(60 * minutes)], check=True
         )
@@ -74,7 +74,7 @@ def train_joey(
     return texts, result["tokens"] / int(ours.train.lengths[:, 1].sum())
 
 
-def settings(ours: Prepared, rate: float, folder: str) -> dict[str, Any]:
+def settings(ours: Prepared, rate: float, decay: float, folder: str) -> dict[str, Any]:
     config, never = ours.config, 10**9
     side = {"level": "word", "voc_min_freq": 1, "tokenizer_cfg": {"pretokenizer": "none"}}
     stack = {
@@ -102,7 +102,7 @@ def settings(ours: Prepared, rate: float, folder: str) -> dict[str, Any]:
             "learning_rate": rate,
             "learning_rate_min": 0,
             "scheduling": "decaying",
-            "weight_decay": WEIGHT_DECAY,
+            "weight_decay": decay,
             "clip_grad_norm": 1.0,
             "label_smoothing": ours.recipe.optim.label_smoothing,
             "normalization": "tokens",

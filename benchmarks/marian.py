@@ -17,8 +17,6 @@ from minitf_train.preparation import Prepared
 from minitf_train.speed import use_fastest_attention
 from minitf_train.tasks.translation import generation_config
 
-WEIGHT_DECAY = 0.01  # the usual one for AdamW
-
 
 def plain_width(config: Any) -> int:
     """The width of a two-matrix feed-forward network with as many weights as this model's."""
@@ -46,9 +44,9 @@ def marian_like(config: Any) -> MarianMTModel:
     return MarianMTModel(marian)
 
 
-def train_marian(ours: Prepared, minutes: float, rate: float) -> tuple[MarianMTModel, State]:
+def train_marian(ours: Prepared, minutes: float, rate: float, decay: float) -> tuple[MarianMTModel, State]:
     # Marian is post-norm, which needs the longer warm-up.
-    optim = replace(ours.recipe.optim, name="adamw", learning_rate=rate, weight_decay=WEIGHT_DECAY, warmup=0.1)
+    optim = replace(ours.recipe.optim, name="adamw", learning_rate=rate, weight_decay=decay, warmup=0.1)
     recipe = replace(ours.recipe, minutes=minutes, optim=optim)
     accelerator = hardware.start_accelerator("auto")
     torch.manual_seed(recipe.seed)

@@ -25,25 +25,28 @@ def main(
     test: Path,
     minutes: tuple[float, ...] = (2, 5, 10),
     contestants: tuple[Contestant, ...] = ("translate", "tutorial", "marian", "joeynmt"),
-    marian_rate: float = 2e-3,
-    joeynmt_rate: float = 3e-3,
+    marian: tuple[float, float] = (3e-3, 0.3),
+    joeynmt: tuple[float, float] = (3e-3, 0.01),
     folder: Path = Path("runs/benchmark"),
 ) -> None:
     """Each point is a whole run, with a schedule that fits its budget. Points already in `folder` aren't run again.
 
-    The rivals take the shape that `translate` chose for the same budget. Choose their rates by the validation column.
+    The rivals take the shape that `translate` chose for the same budget. `marian` and `joeynmt` are their learning
+    rate and weight decay: try several, and choose by the validation column.
     """
     folder.mkdir(parents=True, exist_ok=True)
     for budget in minutes:
         for name in dict.fromkeys(("translate", *contestants)):
-            rate = {"marian": marian_rate, "joeynmt": joeynmt_rate}.get(name)
-            point = folder / f"{name}-{budget:g}{f'-{rate:g}' if rate else ''}.json"
+            optim = {"marian": marian, "joeynmt": joeynmt}.get(name)
+            point = folder / f"{name}{''.join(f'-{number:g}' for number in (budget, *(optim or ())))}.json"
             if not point.exists():
-                figures = run_rival(name, budget, rate, test, folder) if rate else run_ours(name, budget, test, folder)
+                figures = (
+                    run_rival(name, budget, *optim, test, folder) if optim else run_ours(name, budget, test, folder)
+                )
                 point.write_text(json.dumps({"name": name, "minutes": budget, **figures}), encoding="utf-8")
 
     points = [json.loads(file.read_bytes()) for file in folder.glob("*.json")]
-    points.sort(key=lambda point: (list(NAMES).index(point["name"]), point["minutes"], point["rate"]))
+    points.sort(key=lambda point: (list(NAMES).index(point["name"]), point["minutes"], point["rate"], point["decay"]))
     print_table([as_row(point) for point in points])
     draw(points, folder / "bleu.png")
     for point in points:
@@ -58,6 +61,7 @@ def run_ours(name: str, minutes: float, test: Path, folder: Path) -> dict[str, A
     return {
         "width": recipe.model.hidden_size,
         "rate": recipe.optim.learning_rate,
+        "decay": recipe.optim.weight_decay,
         "epochs": results["examples_seen"] / results["data"]["train"],
         "valid": results["valid"],
         "test": evaluate(run, [test]),
@@ -65,22 +69,23 @@ def run_ours(name: str, minutes: float, test: Path, folder: Path) -> dict[str, A
     }
 
 
-def run_rival(name: str, minutes: float, rate: float, test: Path, folder: Path) -> dict[str, Any]:
+def run_rival(name: str, minutes: float, rate: float, decay: float, test: Path, folder: Path) -> dict[str, Any]:
     ours = prepared_like(folder / f"translate-{minutes:g}")
     held_out: dict[str, list[Pair]] = {"valid": ours.held_out["valid"], "test": read_corpus([str(test)], Hints()).pairs}
     if name == "marian":
-        model, state = train_marian(ours, minutes, rate)
+        model, state = train_marian(ours, minutes, rate, decay)
         scores = {split: score(model, ours.tokenizer, pairs)[0] for split, pairs in held_out.items()}
         epochs = state.progress.examples_seen / len(ours.train)
     else:
-        texts, epochs = joey.train_joey(joey.environment(folder / "joeynmt-venv"), ours, minutes, rate, held_out)
+        python = joey.environment(folder / "joeynmt-venv")
+        texts, epochs = joey.train_joey(python, ours, minutes, rate, decay, held_out)
         scores = {
             split: TranslationScores(keep_in_memory=True).compute(
                 predictions=texts[split], references=[pair.target for pair in pairs], language="en"
             )
             for split, pairs in held_out.items()
         }
-    return {"width": ours.config.hidden_size, "rate": rate, "epochs": epochs, **scores}
+    return {"width": ours.config.hidden_size, "rate": rate, "decay": decay, "epochs": epochs, **scores}
 
 
 def prepared_like(run: Path) -> Prepared:
@@ -95,6 +100,7 @@ def as_row(point: dict[str, Any]) -> dict[str, object]:
         "minutes": f"{point['minutes']:g}",
         "width": point["width"],
         "learning rate": f"{point['rate']:g}",
+        "weight decay": f"{point['decay']:g}",
         "epochs": f"{point['epochs']:.1f}",
         "validation BLEU": f"{point['valid']['bleu']:.1f}",
         "test BLEU": f"{point['test']['bleu']:.1f}",
@@ -103,7 +109,7 @@ def as_row(point: dict[str, Any]) -> dict[str, object]:
 
 
 def draw(points: list[dict[str, Any]], path: Path) -> None:
-    """Where a rival was run at several rates, the one with the best validation BLEU is drawn."""
+    """Where a rival was run with several settings, the one with the best validation BLEU is drawn."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(6, 3.6), layout="constrained")
