@@ -12,10 +12,10 @@ from minitf_train import hardware
 from minitf_train.checkpoint import State
 from minitf_train.folder import CHECKPOINT
 from minitf_train.loop import fit
+from minitf_train.models import translator_generation
 from minitf_train.optim import make_optimizer
 from minitf_train.preparation import Prepared
 from minitf_train.speed import use_fastest_attention
-from minitf_train.tasks.translation import generation_config
 
 
 def plain_width(config: Any) -> int:
@@ -51,7 +51,7 @@ def train_marian(ours: Prepared, minutes: float, rate: float, decay: float) -> t
     accelerator = hardware.start_accelerator("auto")
     torch.manual_seed(recipe.seed)
     model = marian_like(ours.config).to(accelerator.device)
-    model.generation_config = generation_config(recipe, ours.config)
+    model.generation_config = translator_generation(recipe, ours.config)
     use_fastest_attention(model, ours.train)
     optimizer = make_optimizer(model, optim, accelerator.mixed_precision)
     state = State(model, optimizer, accelerator.scaler, identity={})

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import psutil
@@ -51,6 +52,18 @@ def train(folder: Path, *flags: object) -> dict[str, Any]:
 def evaluate(model: Path, data: Sequence[object], *flags: object) -> dict[str, Any]:
     command = [*MINITF, *map(str, ("evaluate", model, "--json", *flags, "--data", *data))]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def take_turns(jobs: list[Callable[[], object]], rounds: int) -> list[float]:
+    """Each job's median seconds. The first round only warms up."""
+
+    def seconds(job: Callable[[], object]) -> float:
+        started = time.perf_counter()
+        job()
+        return time.perf_counter() - started
+
+    timings = [[seconds(job) for job in jobs] for _ in range(1 + rounds)]
+    return [median(column) for column in zip(*timings[1:], strict=True)]
 
 
 def print_table(rows: Sequence[dict[str, object]]) -> None:

@@ -2,10 +2,8 @@
 
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,7 @@ import tyro
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.marian import marian_like
-from benchmarks.running import print_table
+from benchmarks.running import print_table, take_turns
 from benchmarks.translators import prepared_like
 from minitf_train import hardware
 from minitf_train.optim import make_optimizer
@@ -64,16 +62,6 @@ def main(run: Path, rounds: int = 5) -> None:
     print(f"\nTraining runs at {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of a large matmul's {peak / 1e9:.0f}.")
     first = subprocess.run([sys.executable, "-c", FIRST_TRANSLATION, run], check=True, stdout=subprocess.PIPE)
     print(f"The first translation comes {float(first.stdout.split()[-1]):.1f} s after transformers is imported.")
-
-
-def take_turns(jobs: list[Callable[[], object]], rounds: int) -> list[float]:
-    def seconds(job: Callable[[], object]) -> float:
-        started = time.perf_counter()
-        job()
-        return time.perf_counter() - started
-
-    timings = [[seconds(job) for job in jobs] for _ in range(1 + rounds)]
-    return [median(column) for column in zip(*timings[1:], strict=True)]
 
 
 def trainer(

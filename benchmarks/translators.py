@@ -13,9 +13,10 @@ from benchmarks.running import evaluate, print_table, train
 from minitf_train import hardware
 from minitf_train.data.pairs import Pair
 from minitf_train.data.read import Hints, read_corpus
-from minitf_train.preparation import Prepared, prepare
+from minitf_train.preparation import Prepared, Setup
 from minitf_train.recipe_files import load_recipe
 from minitf_train.scoring import TranslationScores, score
+from minitf_train.tasks.translation import prepare
 
 Contestant = Literal["translate", "tutorial", "marian", "joeynmt"]
 NAMES = {"translate": "MiniTF `translate`", "tutorial": "MiniTF `tutorial`", "marian": "Marian", "joeynmt": "JoeyNMT"}
@@ -91,7 +92,7 @@ def run_rival(name: str, minutes: float, rate: float, decay: float, test: Path, 
 def prepared_like(run: Path) -> Prepared:
     """The splits, the tokenizer and the shape of a finished run."""
     with tempfile.TemporaryDirectory() as scratch:
-        return prepare(load_recipe(run / "recipe.toml"), Path(scratch), None, hardware.start_accelerator("auto"))
+        return prepare(load_recipe(run / "recipe.toml"), Setup(Path(scratch), None, hardware.start_accelerator("auto")))
 
 
 def as_row(point: dict[str, Any]) -> dict[str, object]:

@@ -15,6 +15,10 @@ TATOEBA = (
     "[CC BY 2.0 FR](https://creativecommons.org/licenses/by/2.0/fr/). Keep this credit when you share the model."
 )
 EXAMPLES = {"zh": "我们明天去图书馆。", "en": "We are going to the library tomorrow."}
+CHAT = """tokenizer.apply_chat_template(
+    [{"role": "user", "content": "What is the capital of France?"}], add_generation_prompt=True, return_tensors="pt"
+)"""
+UNITS = {"translate": "pairs", "lm": "tokens", "instruct": "instructions"}
 SNIPPET = """```python
 from transformers import AutoTokenizer
 from {library} import {auto_class}
@@ -23,7 +27,7 @@ from {library} import {auto_class}
 tokenizer = AutoTokenizer.from_pretrained(model_id, trust_remote_code=True)
 model = {auto_class}.from_pretrained(model_id, trust_remote_code=True)
 
-inputs = tokenizer("{example}", return_tensors="pt")
+inputs = {inputs}
 print(tokenizer.decode(model.generate(**inputs)[0], skip_special_tokens=True))
 ```"""
 
@@ -49,22 +53,21 @@ def make_card(loaded: Loaded, results: dict[str, Any] | None, base: Loaded | Non
         datasets=datasets or None,
         base_model=base.name if base and base.revision else None,
         model_name=title,
-        eval_results=[
-            EvalResult("translation", "test", "Test pairs", name, results["test"][name]) for name in ("bleu", "chrf")
-        ]
-        if results
-        else None,
+        eval_results=listed_scores(results["test"]) if results else None,
+        license=card_field(base.folder, "license") if base else None,
     )
+    example = EXAMPLES.get(languages[0].split("-")[0], "Your sentence") if languages else "Once upon a time"
     peft_class = "AutoPeftModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoPeftModelForCausalLM"
     snippet = SNIPPET.format(
         library="peft" if is_adapter else "transformers",
         auto_class=peft_class if is_adapter else "AutoModel",
         this_folder=THIS_FOLDER,
-        example=EXAMPLES.get(languages[0].split("-")[0], "Your sentence") if languages else "Once upon a time",
+        inputs=CHAT if loaded.tokenizer.chat_template else f'tokenizer("{example}", return_tensors="pt")',
     ).replace("AutoTokenizer\nfrom transformers import AutoModel", "AutoModel, AutoTokenizer")
     sections = [
         f"# {title}",
         f"A small Transformer of {sum(weight.numel() for weight in loaded.model.parameters()):,} weights.",
+        *([f"Made from {hub_link(base.name)}; see its licence."] if base and base.revision else []),
         "## Use",
         snippet,
         *(["## Data", describe_data(datasets, results)] if datasets or results else []),
@@ -77,25 +80,41 @@ def make_card(loaded: Loaded, results: dict[str, Any] | None, base: Loaded | Non
     return ModelCard(f"---\n{data.to_yaml()}\n---\n\n" + "\n\n".join(sections) + "\n")
 
 
+def hub_link(repo: str, section: str = "") -> str:
+    return f"[{repo}](https://huggingface.co/{section}{repo})"
+
+
 def describe_data(datasets: list[str], results: dict[str, Any] | None) -> str:
     credits = [
-        TATOEBA
-        if name == "tatoeba"
-        else f"[{name}](https://huggingface.co/datasets/{name}); see its licence and credit."
+        TATOEBA if name == "tatoeba" else f"{hub_link(name, 'datasets/')}; see its licence and credit."
         for name in datasets
     ]
     if results is None:
         return "\n".join(f"- {credit}" for credit in credits)
     credits += ["The author's own data, which isn't included."] * results["data"]["own_data"]
     summary = (
-        f"{'Fine-tuned' if 'test_before' in results else 'Trained'} on {results['data']['train']:,} pairs for "
-        f"{results['train_seconds'] / 60:.1f} minutes ({results['hardware']}). The model has learned from:\n"
+        f"{'Fine-tuned' if 'test_before' in results else 'Trained'} on {results['data']['train']:,} "
+        f"{UNITS[results.get('task', 'translate')]} for {results['train_seconds'] / 60:.1f} minutes "
+        f"({results['hardware']}). The model has learned from:\n"
     )
     return "\n".join([summary, *(f"- {credit}" for credit in credits)])
 
 
+def listed_scores(test: dict[str, Any]) -> list[EvalResult]:
+    if "bleu" in test:
+        return [EvalResult("translation", "test", "Test pairs", name, test[name]) for name in ("bleu", "chrf")]
+    names = [name for name in ("loss", "perplexity", "bits_per_byte") if name in test]
+    return [EvalResult("text-generation", "held-out", "Held-out data", name, test[name]) for name in names]
+
+
 def describe_scores(results: dict[str, Any]) -> str:
     test = results["test"]
+    if "bits_per_byte" in test:
+        text = "a separate test text" if results["data"]["test_is_given"] else "the validation text"
+        figures = "loss {loss:.3f}, perplexity {perplexity:.1f}, and {bits_per_byte:.3f} bits per byte".format(**test)
+        return f"On {test['tokens']:,} tokens of {text}: {figures}."
+    if "records" in test:
+        return f"On the answers to {test['records']:,} held-out instructions: loss {test['loss']:.3f}."
     origin = "a separate test set" if results["data"]["test_is_given"] else "the same data as the training pairs"
     return (
         f"On {test['pairs']:,} pairs from {origin}, none of whose sentences this run trained on.\n\n"
@@ -106,6 +125,10 @@ def describe_scores(results: dict[str, Any]) -> str:
 
 def credited_datasets(folder: Path) -> list[str]:
     """The data sets in a model's card. What is made from that model owes them credit too."""
-    path = folder / CARD_FILE
-    datasets = ModelCard.load(path, ignore_metadata_errors=True).data.get("datasets") if path.exists() else None
+    datasets = card_field(folder, "datasets")
     return [datasets] if isinstance(datasets, str) else list(datasets or [])
+
+
+def card_field(folder: Path, name: str) -> Any:
+    path = folder / CARD_FILE
+    return ModelCard.load(path, ignore_metadata_errors=True).data.get(name) if path.exists() else None

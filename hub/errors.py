@@ -3,6 +3,8 @@
 import os
 import shlex
 import subprocess
+from importlib import import_module
+from typing import Any
 
 
 class UserError(Exception):
@@ -12,6 +14,14 @@ class UserError(Exception):
 def command(*words: object) -> str:
     """A command line for a message, quoted so that a path with spaces or a `$` can be pasted as it is."""
     return (subprocess.list2cmdline if os.name == "nt" else shlex.join)([str(word) for word in words])
+
+
+def require(module: str, extra: str) -> Any:
+    """Import a library that only one of the extras installs."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise UserError(f'{error.name} is missing. Install it with: pip install "modeling-minitf[{extra}]"') from None
 
 
 def first_line(error: BaseException) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from modeling_minitf import (
 from modeling_minitf.tokenization_minitf import SOURCE_FILE
 
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
-BASE_RECORD = "base_model.json"
+BASE_RECORD, CHAT_TEMPLATE = "base_model.json", "chat_template.jinja"
 CLASSES = {MiniTFConfig.model_type: MiniTFForConditionalGeneration, MiniTFLMConfig.model_type: MiniTFForCausalLM}
 
 
@@ -52,24 +52,35 @@ def load(name: str, base: str | None = None) -> Loaded:
 
 
 def load_translator(name: str, base: str | None = None) -> Loaded:
-    """As `load`, on the GPU if there is one."""
-    loaded = require_translator(load(name, base))
+    loaded = load(name, base)
+    if not loaded.model.config.is_encoder_decoder:
+        raise UserError(f"{name} is a language model, and this command needs a translator. Use generate or chat.")
+    return on_best_device(loaded)
+
+
+def load_language_model(name: str, base: str | None = None) -> Loaded:
+    loaded = load(name, base)
+    if loaded.model.config.is_encoder_decoder:
+        raise UserError(f"{name} is a translator, and this command needs a language model. Use translate.")
+    return on_best_device(loaded)
+
+
+def on_best_device(loaded: Loaded) -> Loaded:
     loaded.model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
     return loaded
 
 
-def load_base(name: str) -> Loaded:
+def load_base(name: str, task: str) -> Loaded:
     """A model to fine-tune."""
     folder, revision = find_folder(name)
     if (folder / ADAPTER_CONFIG).exists():
         merge = command("minitf", "export", name, "merged", "--format", "merged")
         raise UserError(f"{name} is an adapter. To fine-tune it further, merge it first: {merge}")
-    return require_translator(load_whole(name, folder, revision))
-
-
-def require_translator(loaded: Loaded) -> Loaded:
-    if not loaded.model.config.is_encoder_decoder:
-        raise UserError(f"{loaded.name} is a language model, and this command needs a translator.")
+    loaded = load_whole(name, folder, revision)
+    if loaded.model.config.is_encoder_decoder and task != "translate":
+        raise UserError(f"{name} is a translator, and --recipe {task} needs a language model.")
+    if not loaded.model.config.is_encoder_decoder and task == "translate":
+        raise UserError(f"{name} is a language model. Add --recipe instruct for instructions, or --recipe lm for text.")
     return loaded
 
 
@@ -80,7 +91,7 @@ def load_whole(name: str, folder: Path, revision: str | None) -> Loaded:
         raise UserError(f"{name} holds no model: it has no config.json.{advice}")
     kind = read_json(folder / "config.json").get("model_type")
     if kind not in CLASSES:
-        raise UserError(f"{name} is a {kind} model, not a MiniTF one.")
+        raise UserError(f"{name} is a {kind} model, not a MiniTF one. `minitf import` converts the Llama family.")
 
     transformers.logging.disable_progress_bar()  # a model this small loads in an instant
     try:
@@ -123,7 +134,9 @@ def load_adapter(name: str, folder: Path, revision: str | None, moved_base: str 
         model = PeftModel.from_pretrained(base.model, str(folder), torch_device="cpu")
     except (ValueError, RuntimeError, SafetensorError) as error:
         raise UserError(f"{name} doesn't load onto {base_name}: {first_line(error)}. {cure}") from None
-    return replace(base, model=model.eval(), name=name, folder=folder, revision=revision, base=base)
+    # Instruction tuning gives the tokenizer a chat template, which the base's may lack.
+    tokenizer = load_tokenizer(folder, translator=False) if (folder / CHAT_TEMPLATE).exists() else base.tokenizer
+    return Loaded(model.eval(), tokenizer, name, folder, revision, base)
 
 
 def weights_digest(model: torch.nn.Module) -> str:

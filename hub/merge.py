@@ -1,6 +1,5 @@
 """Folding an adapter into its base model, for a folder that stands alone."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import torch
 
 from minitf_hub.card import write_card
 from minitf_hub.errors import UserError
+from minitf_hub.folders import new_folder
 from minitf_hub.layout import RESULTS_FILE
 from minitf_hub.load import load, read_json
 
@@ -16,15 +16,10 @@ TOLERANCE = 1e-3  # rounding stays far below this, and a wrong merge far above
 
 def export_merged(name: str, folder: Path, base: str | None = None) -> float:
     """Returns the largest difference between the saved model's logits and the original's."""
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise UserError(f"{folder} isn't an empty folder, and nothing in it will be overwritten. Name another.")
-    original = load(name, base)
-    expected = probe(original.model)
-    model = original.model.merge_and_unload() if original.base else original.model
-
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        stage = Path(scratch, "model")
+    with new_folder(folder) as stage:
+        original = load(name, base)
+        expected = probe(original.model)
+        model = original.model.merge_and_unload() if original.base else original.model
         model.save_pretrained(stage)
         original.tokenizer.save_pretrained(stage)
         merged = load(str(stage))
@@ -36,9 +31,6 @@ def export_merged(name: str, folder: Path, base: str | None = None) -> float:
             )
         results = original.folder / RESULTS_FILE
         write_card(stage, merged, read_json(results) if results.exists() else None, original.base or original)
-        if folder.exists():
-            folder.rmdir()
-        stage.rename(folder)
     return difference
 
 

@@ -10,14 +10,14 @@ from huggingface_hub.utils import validate_repo_id
 import modeling_minitf
 from minitf_hub.card import CARD_FILE, THIS_FOLDER, make_card
 from minitf_hub.errors import UserError, command, first_line
-from minitf_hub.load import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_RECORD, Loaded, load, read_json
+from minitf_hub.load import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_RECORD, CHAT_TEMPLATE, Loaded, load, read_json
 from minitf_hub.remote import reachable, unreachable
 
 # Only what is listed leaves the machine. Checkpoints, logs, the recipe and anything else in the folder stay.
 SHARED = (
     *("config.json", "generation_config.json", "model.safetensors", "model-*-of-*.safetensors"),
     *("model.safetensors.index.json", ADAPTER_WEIGHTS, BASE_RECORD),
-    *("tokenizer.json", "source_tokenizer.json", "tokenizer_config.json", "chat_template.jinja"),
+    *("tokenizer.json", "source_tokenizer.json", "tokenizer_config.json", CHAT_TEMPLATE),
     *(path.name for path in Path(modeling_minitf.__file__).parent.glob("[!_]*.py")),
 )
 

@@ -27,7 +27,7 @@ def unreachable(context: str) -> UserError:
     )
 
 
-def find_folder(name: str, revision: str | None = None) -> tuple[Path, str | None]:
+def find_folder(name: str, revision: str | None = None, weights: bool = True) -> tuple[Path, str | None]:
     """The folder that holds a model and, if `name` is a Hub id, the commit that was fetched."""
     path = Path(name).expanduser()
     if path.is_dir():
@@ -42,7 +42,7 @@ def find_folder(name: str, revision: str | None = None) -> tuple[Path, str | Non
     online = reachable()
     try:
         # No .py files: our commands run the installed code, never a repo's.
-        patterns = ["*.json", "*.safetensors", "README.md"]
+        patterns = ["*.json", "*.jinja", "README.md", *["*.safetensors"] * weights]
         folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, local_files_only=not online))
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
         if not online:

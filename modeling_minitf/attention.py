@@ -32,8 +32,8 @@ def eager_attention(
     **_: Any,
 ) -> tuple[Tensor, Tensor]:
     """softmax(Q Kᵀ / √d) V. The default, SDPA, is the same formula in one kernel that never stores the weights."""
-    key = key.repeat_interleave(module.num_key_value_groups, dim=1)
-    value = value.repeat_interleave(module.num_key_value_groups, dim=1)
+    if (group := module.num_key_value_groups) > 1:
+        key, value = key.repeat_interleave(group, dim=1), value.repeat_interleave(group, dim=1)
 
     scores = query @ key.transpose(2, 3) * scaling  # [batch, heads, queries, keys]
     if mask is not None:
@@ -91,6 +91,7 @@ class Attention(nn.Module):
         key, value = self.k_norm(self.split_heads(self.k_proj(seen))), self.split_heads(self.v_proj(seen))
         if context.rotation is not None:
             key = rotate(key, context.rotation)
+        key, value = key.contiguous(), value.contiguous()  # or each product with them would make this copy
         if context.cache is not None:
             key, value = context.cache.update(key, value, self.layer_idx)  # earlier tokens' first, then these
         return key, value

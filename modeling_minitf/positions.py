@@ -53,7 +53,7 @@ def rotate(heads: Tensor, rotation: Rotation) -> Tensor:
     """Turn each point (x, y) to (x cos - y sin, y cos + x sin). As in Llama, the xs come first and then the ys."""
     cos, sin = rotation
     swapped = heads.roll(heads.shape[-1] // 2, dims=-1)
-    return (heads * cos + swapped * sin).to(heads.dtype)
+    return torch.addcmul(heads * cos, swapped, sin).to(heads.dtype)
 
 
 POSITIONS = {"sinusoidal": SinusoidalPositions, "learned": LearnedPositions, "rotary": RotaryPositions}

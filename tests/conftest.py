@@ -77,3 +77,41 @@ def adapter(trained, shouting_file, tmp_path_factory):
     flags = ("--data", shouting_file, "--output-dir", folder, "--steps", 80, "--optim.learning-rate", 0.03, *QUICK)
     minitf("train", "--from", trained, "--lora", *flags).succeeded()
     return folder
+
+
+@pytest.fixture(scope="session")
+def text_file(tmp_path_factory):
+    from toy import toy_text
+
+    path = tmp_path_factory.mktemp("toy") / "toy.txt"
+    path.write_text(toy_text(), encoding="utf-8")
+    return path
+
+
+@pytest.fixture(scope="session")
+def pretrained(text_file, tmp_path_factory):
+    """A language model of the toy text. Tests must leave it as it is."""
+    from running import TINY_LM, minitf
+
+    folder = tmp_path_factory.mktemp("runs") / "lm"
+    minitf("train", "--data", text_file, "--output-dir", folder, "--steps", 200, *TINY_LM).succeeded()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def instructions_file(tmp_path_factory):
+    from running import write_jsonl
+    from toy import toy_instructions
+
+    records = [{"prompt": prompt, "completion": answer} for prompt, answer in toy_instructions()]
+    return write_jsonl(tmp_path_factory.mktemp("toy") / "instructions.jsonl", records)
+
+
+@pytest.fixture(scope="session")
+def instructed(pretrained, instructions_file, tmp_path_factory):
+    from running import minitf
+
+    folder = tmp_path_factory.mktemp("runs") / "instruct"
+    flags = ("--data", instructions_file, "--output-dir", folder, "--steps", 150, "--optim.learning-rate", 0.01)
+    minitf("train", "--recipe", "instruct", "--from", pretrained, *flags).succeeded()
+    return folder

@@ -7,15 +7,19 @@ import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
 from importlib import import_module
+from keyword import iskeyword
 
 from minitf_hub.errors import UserError
 
 # Each has its flags in options.py and its `run` in commands/.
 COMMANDS = {
-    "train": "train a translator, or fine-tune one",
+    "train": "train a translator or a language model, or fine-tune one",
     "data": "show what is read from your files, and what is dropped",
     "translate": "translate texts, a file or standard input",
-    "evaluate": "score a model with BLEU and chrF",
+    "generate": "continue a text with a language model",
+    "chat": "talk to a language model, or ask it about your documents",
+    "evaluate": "score a model on your data",
+    "import": "turn a Llama-family checkpoint into a MiniTF folder",
     "push": "upload a model or an adapter to the Hugging Face Hub",
     "export": "merge an adapter into a standalone model",
 }
@@ -64,7 +68,7 @@ def run(argv: list[str]) -> None:
     from minitf_train.flags import parse
 
     options = parse(name, arguments)
-    import_module(f"minitf_train.commands.{name}").run(options)
+    import_module(f"minitf_train.commands.{name}{'_' * iskeyword(name)}").run(options)
 
 
 def fail(message: str, status: int = 1) -> int:

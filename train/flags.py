@@ -61,8 +61,13 @@ def parse_train(arguments: list[str]) -> Request:
 
     if recipe.lora and not recipe.from_:
         raise UserError("--lora adapts a trained model. Name it with --from MODEL.")
-    if recipe.from_ and not (chosen.recipe or chosen.resume or "--data" in flags_in(arguments)):
-        raise UserError("--from needs the pairs to fine-tune on. Name them with --data.")
+    if recipe.task == "instruct" and not recipe.from_:
+        raise UserError("--recipe instruct teaches a pretrained language model. Name it with --from MODEL.")
+    if recipe.from_ and name in (default, "instruct") and not (chosen.resume or "--data" in flags_in(arguments)):
+        kind = "instructions" if recipe.task == "instruct" else "pairs"
+        raise UserError(f"--from needs the {kind} to fine-tune on. Name them with --data.")
+    if recipe.from_ and (recipe.tokenizer != "bpe" or recipe.vocabulary.size):
+        raise UserError("--from keeps the model's tokenizer, so --tokenizer and --vocabulary.size don't apply.")
     return Request(recipe, Path(name).stem, given.output_dir, given.resume, given.push_to_hub, given.public)
 
 

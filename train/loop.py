@@ -54,7 +54,7 @@ def fit(accelerator: Accelerator, state: State, train: Examples, valid: Examples
             for group in optimizer.param_groups:
                 group["lr"] = rate
 
-            own_loss = backward(accelerator, model, train, rows, micro_tokens, optim.label_smoothing)
+            own_loss = backward(accelerator, model, train, rows, micro_tokens, optim)
             norm = accelerator.clip_grad_norm_(model.parameters(), optim.clip_norm).item()
             optimizer.step()
             optimizer.zero_grad()

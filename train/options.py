@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
-from minitf_train.recipe import Recipe, Sources
+from minitf_train.recipe import Columns, Recipe, Sources
 
 ModelName = Annotated[Positional[str], arg(metavar="MODEL")]
 Base = Annotated[str | None, arg(metavar="MODEL")]
@@ -15,9 +15,9 @@ File = Annotated[Path | None, arg(metavar="FILE")]
 
 @dataclass(frozen=True)
 class Train(Recipe):
-    """Train a translator, or fine-tune one with --from."""
+    """Train a translator or a language model, or fine-tune one with --from."""
 
-    # translate, tutorial, or a TOML file. Flags go on top of it.
+    # translate, translate-best, tutorial, lm, instruct, or a TOML file. Flags go on top of it.
     recipe: Annotated[str | None, arg(metavar="NAME|FILE")] = None
     # By default, the first free of runs/translate, runs/translate-2, and so on.
     output_dir: Annotated[Path | None, arg(metavar="DIR")] = None
@@ -28,7 +28,7 @@ class Train(Recipe):
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    columns: tuple[str, str] | None = None  # The source and target columns, by title or by number from 1.
+    columns: Columns = None
     encoding: str | None = None  # Needed only for one-byte encodings such as cp1252.
     json: bool = False  # Print the result as JSON.
 
@@ -56,12 +56,49 @@ class Translate:
     base: Base = None  # An adapter's base model, if it has moved.
 
 
+@dataclass(frozen=True, kw_only=True)
+class Writing:
+    top_k: int = 0  # Choose among this many likeliest tokens. 0 is all of them.
+    top_p: float = 0.95  # Choose among the likeliest tokens that together have this probability.
+    seed: int | None = None  # The same seed gives the same text.
+    max_new_tokens: int = 256
+    base: Base = None  # An adapter's base model, if it has moved.
+
+
 @dataclass(frozen=True)
-class Evaluate(Reading):
-    """Score a model's translations with BLEU and chrF."""
+class Generate(Writing):
+    """Continue a text with a language model."""
 
     model: ModelName  # A folder or a Hub id, of a model or an adapter.
-    data: Sources  # Pairs to score. All of them count; none is filtered out.
+    prompt: Annotated[Positional[str], arg(metavar="PROMPT")] = ""
+    temperature: float = 0.8  # 0 always takes the likeliest token.
+
+
+@dataclass(frozen=True)
+class Chat(Writing):
+    """Answer a message or, without one, each line of standard input as one conversation."""
+
+    model: ModelName  # A folder or a Hub id, of a model or an adapter.
+    message: Annotated[Positional[str | None], arg(metavar="MESSAGE")] = None
+    docs: Annotated[Path | None, arg(metavar="DIR")] = None  # Answer from this folder's text and Markdown files.
+    encoding: str | None = None  # Of the documents and the input. Needed only for one-byte encodings such as cp1252.
+    temperature: float = 0.0  # 0 always takes the likeliest token.
+
+
+@dataclass(frozen=True)
+class Import:
+    """Turn a Llama-family checkpoint into a MiniTF folder."""
+
+    model: Annotated[Positional[str], arg(metavar="LLAMA_MODEL")]  # A folder or a Hub id.
+    folder: Annotated[Positional[Path], arg(metavar="DIR")]
+
+
+@dataclass(frozen=True)
+class Evaluate(Reading):
+    """Score a translator with BLEU and chrF, or a language model by its loss."""
+
+    model: ModelName  # A folder or a Hub id, of a model or an adapter.
+    data: Sources  # Pairs, text or instructions to score.
     beams: int | None = None  # 1 is greedy. By default, what the model was saved with.
     output: File = None  # Keep source, reference and translation as TSV.
     base: Base = None  # An adapter's base model, if it has moved.

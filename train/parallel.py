@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from minitf_hub.errors import UserError
 from minitf_train.data.batches import Examples
-from minitf_train.tasks.loss import summed_loss
+from minitf_train.recipe import Optim
+from minitf_train.tasks.loss import loss_of
 
 T = TypeVar("T")
 
@@ -43,19 +44,13 @@ def own_parts(accelerator: Accelerator, examples: Examples, rows: np.ndarray, mi
     return np.array_split(rows, rounds * processes)[accelerator.process_index :: processes]
 
 
-def loss_of(model: nn.Module, examples: Examples, rows: np.ndarray, smoothing: float, device: torch.device) -> Tensor:
-    inputs, labels = examples.collate(rows)
-    logits = model(**{name: tensor.to(device) for name, tensor in inputs.items()}, use_cache=False).logits
-    return summed_loss(logits, labels.to(device), smoothing)
-
-
 def backward(
     accelerator: Accelerator,
     model: nn.Module,
     examples: Examples,
     rows: np.ndarray,
     micro_tokens: int,
-    smoothing: float,
+    optim: Optim,
 ) -> Tensor:
     """Leave the gradient of the whole batch's mean loss on the weights. Return this process's part of that loss."""
     # Accelerate averages over processes and over its own accumulation setting, where a sum is wanted.
@@ -66,7 +61,7 @@ def backward(
         # A process with nothing to do still has to join the exchange of gradients, so it adds zeros.
         weight = 1 / examples.labels(rows) if len(part) else 0.0
         with accelerator.no_sync(model) if number < len(parts) else nullcontext():
-            loss = weight * loss_of(model, examples, part if len(part) else rows[:1], smoothing, accelerator.device)
+            loss = weight * loss_of(model, examples, part if len(part) else rows[:1], accelerator.device, optim)
             accelerator.backward(loss * undo_averaging)
         total += loss.detach()
     return total
@@ -81,7 +76,7 @@ def mean_loss(
     total = torch.zeros((), device=accelerator.device)
     for rows in batches:
         for part in filter(len, own_parts(accelerator, examples, rows, micro_tokens)):
-            total += loss_of(model, examples, part, 0.0, accelerator.device)
+            total += loss_of(model, examples, part, accelerator.device)
     model.train()
     return accelerator.reduce(total, "sum").item() / sum(map(examples.labels, batches))
 

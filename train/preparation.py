@@ -1,6 +1,7 @@
-"""All that one process does before training: read the data, settle the recipe, and check a resumed run."""
+"""The steps before training that every task shares: check a resumed run, find the tokenizer, and settle the recipe."""
 
 import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,85 +12,88 @@ from minitf_hub.card import credited_datasets
 from minitf_hub.layout import RECIPE_FILE
 from minitf_hub.load import Loaded, load_tokenizer, weights_digest
 from minitf_train.checkpoint import read_record
-from minitf_train.console import say
 from minitf_train.data.batches import Examples
-from minitf_train.data.pairs import Pair
 from minitf_train.folder import CHECKPOINT, STATE_FILE
-from minitf_train.recipe import Recipe, Vocabulary
+from minitf_train.models import inherit_architecture, make_config, new_model, settings_of
+from minitf_train.recipe import Recipe
 from minitf_train.recipe_files import load_recipe, save_recipe
 from minitf_train.resuming import check_identity, check_settings, has_new_budget
-from minitf_train.sizing import fit_to_budget, vocabulary_sizes
+from minitf_train.sizing import fit_to_budget
 from minitf_train.speed import tokens_per_second
-from minitf_train.tasks import translation
-from modeling_minitf import MiniTFConfig, MiniTFForConditionalGeneration, MiniTFTokenizer
 
 
 @dataclass
 class Prepared:
+    """What a task hands to the loop. One process makes it, and sends it to the others."""
+
     recipe: Recipe  # with every setting resolved
-    config: MiniTFConfig
-    tokenizer: MiniTFTokenizer
+    config: Any
+    tokenizer: Any
     train: Examples
     valid: Examples
-    held_out: dict[str, list[Pair]]
+    held_out: dict[str, Any]  # `valid` and `test`, as the task scores them
     identity: dict[str, str]
     data_report: dict[str, Any]
     resuming: bool
     new_budget: bool
 
 
-def prepare(recipe: Recipe, folder: Path, start: Loaded | None, accelerator: Accelerator) -> Prepared:
-    """`start` is the model to fine-tune, if any."""
-    stored = load_recipe(folder / RECIPE_FILE) if (folder / STATE_FILE).exists() else None
-    if start:
-        recipe = replace(recipe, model=translation.inherit_architecture(recipe.model, start.model.config))
-    texts = translation.read_texts(recipe, start)
-    recipe = replace(recipe, source_lang=texts.corpus.languages[0], target_lang=texts.corpus.languages[1])
-    identity = texts.identity | ({"from": weights_digest(start.model)} if start else {})
-    if stored:
-        check_settings(stored, recipe, folder)
-        check_identity(read_record(folder / STATE_FILE)["identity"], identity, recipe)
+class Setup:
+    """A task calls `check`, `tokenizer` and `finish`, in that order. `start` is the model to fine-tune, if any."""
 
-    kept_tokenizer = folder / CHECKPOINT / "tokenizer"
-    if start:
-        tokenizer = start.tokenizer
-    else:
-        most = vocabulary_sizes(recipe.vocabulary, len(texts.splits.train))
-        recipe = replace(recipe, vocabulary=Vocabulary(*most))
-        tokenizer = load_tokenizer(kept_tokenizer) if stored else translation.new_tokenizer(texts, most)
-    train, valid, positions = translation.encode(texts, tokenizer, recipe.model.max_position_embeddings)
-    tokenizer.model_max_length = positions
+    def __init__(self, folder: Path, start: Loaded | None, accelerator: Accelerator) -> None:
+        self.folder, self.start, self.accelerator = folder, start, accelerator
+        self.stored = load_recipe(folder / RECIPE_FILE) if (folder / STATE_FILE).exists() else None
 
-    if start:
-        sizes = {name: getattr(start.model.config, name) for name in ("vocab_size", "source_vocab_size")}
-    else:
-        sizes = {"vocab_size": len(tokenizer), "source_vocab_size": len(tokenizer.source)}
+    def check(self, recipe: Recipe, digests: dict[str, str]) -> Recipe:
+        """Refuse what a fine-tune or a resumed run may not change. `digests` identify the data, by its flags."""
+        self.identity = digests | ({"from": weights_digest(self.start.model)} if self.start else {})
+        if self.start:
+            recipe = replace(recipe, model=inherit_architecture(recipe.model, self.start.model.config))
+        if self.stored:
+            check_settings(self.stored, recipe, self.folder)
+            check_identity(read_record(self.folder / STATE_FILE)["identity"], self.identity, recipe)
+        return recipe
 
-    def speed(candidate: Recipe) -> float:
-        model = MiniTFForConditionalGeneration(translation.make_config(candidate.model, **sizes))
-        return tokens_per_second(accelerator, model, train, candidate)
+    def tokenizer(self, learn: Callable[[], Any], translator: bool) -> Any:
+        if self.start:
+            return self.start.tokenizer
+        kept = self.folder / CHECKPOINT / "tokenizer"
+        if self.stored:
+            return load_tokenizer(kept, translator)
+        tokenizer = learn()
+        shutil.rmtree(kept, ignore_errors=True)
+        tokenizer.save_pretrained(kept)
+        return tokenizer
 
-    recipe = replace(recipe, model=replace(recipe.model, max_position_embeddings=positions))
-    recipe = fit_to_budget(recipe, int(train.lengths.sum()), len(train), speed)
-    config = translation.make_config(recipe.model, **sizes)
-    recipe = replace(recipe, model=translation.settings_of(config))
-    save_recipe(recipe, folder / RECIPE_FILE)
-    if not stored and not start:
-        shutil.rmtree(kept_tokenizer, ignore_errors=True)
-        tokenizer.save_pretrained(kept_tokenizer)
+    def finish(
+        self,
+        recipe: Recipe,
+        tokenizer: Any,
+        examples: tuple[Examples, Examples],
+        corpus_tokens: int,
+        held_out: dict[str, Any],
+        counts: dict[str, Any],
+        datasets: Sequence[str | None],
+    ) -> Prepared:
+        """`examples` are for training and validation. Among the `datasets`, None is a user's own data."""
+        train, valid = examples
 
-    counts = {"train": len(train), "valid": len(valid), "test": len(texts.splits.test)}
-    say(texts.corpus)
-    say("{train:,} pairs for training, {valid:,} for validation and {test:,} for the test.".format(**counts))
-    translation.show_tokens(train, tokenizer)
-    datasets = [origin.dataset for origin in texts.corpus.origins]
-    report = {
-        **counts,
-        "dropped": dict(texts.corpus.drops.counts),
-        "datasets": sorted({*filter(None, datasets), *(credited_datasets(start.folder) if start else ())}),
-        "own_data": None in datasets,
-        "test_is_given": "test" in identity,
-    }
-    held_out = {"valid": texts.splits.valid, "test": texts.splits.test}
-    new_budget = bool(stored and has_new_budget(stored, recipe))
-    return Prepared(recipe, config, tokenizer, train, valid, held_out, identity, report, bool(stored), new_budget)
+        def speed(candidate: Recipe) -> float:
+            model = new_model(make_config(candidate, tokenizer, self.start))
+            return tokens_per_second(self.accelerator, model, train, candidate)
+
+        recipe = fit_to_budget(recipe, corpus_tokens, len(train), speed)
+        config = make_config(recipe, tokenizer, self.start)
+        recipe = replace(recipe, model=settings_of(config))
+        tokenizer.model_max_length = config.max_position_embeddings
+        save_recipe(recipe, self.folder / RECIPE_FILE)
+
+        inherited = credited_datasets(self.start.folder) if self.start else []
+        report = counts | {
+            "datasets": sorted({*filter(None, datasets), *inherited}),
+            "own_data": None in datasets,
+            "test_is_given": "test" in self.identity,
+        }
+        resuming, new_budget = bool(self.stored), bool(self.stored and has_new_budget(self.stored, recipe))
+        return Prepared(recipe, config, tokenizer, train, valid, held_out, self.identity, report, resuming, new_budget)

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
-from tyro.conf import arg
+from tyro.conf import Suppress, arg
 
 Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Sources = Annotated[tuple[str, ...], arg(metavar="SOURCE...")]
+Columns = Annotated[
+    tuple[str, ...] | None,
+    arg(metavar="A [B]", help="By title or number from 1: source and target, prompt and answer, or text."),
+]
 VocabularySize = Annotated[int, Field(ge=300)]  # the bytes and the special tokens take 259
 
 
@@ -22,15 +26,16 @@ class Settings:
 
 @dataclass(frozen=True)
 class Model(Settings):
-    """The architecture: MiniTFConfig's options. What is None is fitted to the run, or is the config's default."""
+    """The architecture: the config's options. What is None is fitted to the run, or is the config's default."""
 
     hidden_size: Count | None = None
     intermediate_size: Count | None = None  # The feed-forward network's width.
     encoder_layers: Count | None = None
     decoder_layers: Count | None = None
+    num_hidden_layers: Count | None = None  # A language model's depth.
     num_attention_heads: Count | None = None
     num_key_value_heads: Count | None = None  # Fewer than the attention heads gives grouped-query attention.
-    max_position_embeddings: Count | None = None  # The longest sentence, in tokens.
+    max_position_embeddings: Count | None = None  # The longest sentence, or a language model's context, in tokens.
     positions: Literal["sinusoidal", "learned", "rotary"] | None = None
     rope_theta: Positive | None = None
     norm: Literal["layernorm", "rmsnorm"] | None = None
@@ -53,15 +58,18 @@ class Vocabulary(Settings):
 
     source_size: VocabularySize | None = None
     target_size: VocabularySize | None = None
+    size: VocabularySize | None = None  # A language model's.
 
 
 @dataclass(frozen=True)
 class Split(Settings):
-    """What is held out when --valid or --test isn't given. Each takes at most 5% of the data."""
+    """What is held out when --valid or --test isn't given."""
 
-    valid_pairs: Count = 500
+    valid_pairs: Count = 500  # Or instructions. This and the test each take at most 5% of the data.
     test_pairs: Count = 1000
     max_words: Count | None = None  # Train only on pairs whose target has at most this many words.
+    tail: Annotated[float, Field(gt=0, lt=1)] = 0.1  # A language model is validated on this last share of the text,
+    tail_characters: Count = 200_000  # or on this many characters if that is less.
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,7 @@ class Batch(Settings):
     tokens: Count | None = None  # Source and target tokens, padding included. By default it follows the width.
     pairs: Count | None = None  # Instead of tokens: this many pairs, drawn at random.
     micro_tokens: Count = 16384  # The most tokens in memory at once. A larger batch is accumulated in parts.
+    context: Count | None = None  # A language model's longest example. By default its positions, up to 1,024.
 
     def size(self) -> int:
         return self.tokens or 2048
@@ -89,6 +98,7 @@ class Optim(Settings):
     beta2: Share = 0.98
     clip_norm: Positive = 1.0
     label_smoothing: Share = 0.1
+    word_dropout: Share = 0.0  # The share of input tokens that are blanked, so that none can be relied on.
 
     def peak_rate(self) -> float:
         assert self.learning_rate, "sizing.py settles it before training"
@@ -123,13 +133,15 @@ class Decoding(Settings):
 
 @dataclass(frozen=True)
 class Recipe(Settings):
+    task: Suppress[Literal["translate", "lm", "instruct"]] = "translate"  # No flag: it comes with the named recipe.
     data: Sources = ("tatoeba",)  # Files, folders, Hub data sets (owner/name:config:split) or tatoeba.
-    valid: Sources = ()  # Validation pairs. They are removed from training.
-    test: Sources = ()  # Test pairs. They are removed from training, and scored whole.
+    valid: Sources = ()  # Validation data. Its pairs or instructions are removed from training.
+    test: Sources = ()  # Test data, which is scored whole and removed from training likewise.
     source_lang: str | None = None  # A code such as zh, en or pt_BR. By default it is read from the data.
     target_lang: str | None = None
-    columns: tuple[str, str] | None = None  # The source and target columns, by title or by number from 1.
+    columns: Columns = None
     encoding: str | None = None  # Needed only for one-byte encodings such as cp1252.
+    tokenizer: Literal["bpe", "char"] = "bpe"  # A language model's tokens: byte-level BPE, or characters.
     minutes: Positive | None = None  # The budget is one of --minutes, --epochs and --steps.
     epochs: Positive | None = None
     steps: Count | None = None
@@ -149,3 +161,16 @@ class Recipe(Settings):
 
 
 BUDGETS = ("minutes", "epochs", "steps")
+
+# The settings that only some tasks have, by the start of their key.
+TASKS_WITH = {
+    ("source_lang", "target_lang", "model.encoder_layers", "model.decoder_layers"): ("translate",),
+    ("vocabulary.source_size", "vocabulary.target_size", "split.max_words", "batch.pairs", "decoding."): ("translate",),
+    ("split.valid_pairs", "split.test_pairs"): ("translate", "instruct"),
+    ("model.num_hidden_layers", "batch.context"): ("lm", "instruct"),
+    ("tokenizer", "vocabulary.size", "split.tail"): ("lm",),
+}
+
+
+def applies(key: str, task: str) -> bool:
+    return all(task in tasks for keys, tasks in TASKS_WITH.items() if key.startswith(keys))

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from minitf_hub.errors import UserError
 from minitf_train.data.files import decode, read_bytes
-from minitf_train.recipe import BUDGETS, Recipe
+from minitf_train.recipe import BUDGETS, Recipe, applies
 from minitf_train.storage import write_atomically
 
 FORMAT = 1
@@ -36,11 +36,14 @@ def load_recipe(name: str | Path, default: str = "translate") -> Recipe:
     for key in flat.keys() - known.keys():
         close = get_close_matches(key, known, n=1) or [name for name in known if name.endswith(f".{key}")]
         raise UserError(f"{path}: there is no setting {key!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
-    for key in ("data", "valid", "test", "adapter.targets"):
+    for key in ("data", "valid", "test", "columns", "adapter.targets"):
         if isinstance(flat.get(key), str):
             flat[key] = [flat[key]]
     if version is None:
-        default = fine_tuning_recipe(flat.get("lora", False)) if "from" in flat else default
+        if flat.get("task") in ("lm", "instruct"):
+            default = flat["task"]
+        elif "from" in flat:
+            default = fine_tuning_recipe(flat.get("lora", False))
         flat = overlay(flat_settings(load_recipe(default)), flat)
     return from_settings(flat, path)
 
@@ -74,11 +77,16 @@ def from_settings(flat: dict[str, Any], file: Path | None = None) -> Recipe:
         )
     if not recipe.data:
         raise UserError(f"{name('data')} needs at least one source.")
+    for key, default in flat_settings(Recipe()).items():
+        if not applies(key, recipe.task) and flat.get(key, default) != default:
+            owners = " and ".join(task for task in ("translate", "lm", "instruct") if applies(key, task))
+            raise UserError(f"{name(key)} is a setting of --recipe {owners}, and this run's task is {recipe.task}.")
     return recipe
 
 
 def save_recipe(recipe: Recipe, path: Path) -> None:
-    settings = {key: value for key, value in flat_settings(recipe).items() if value is not None}
+    flat = flat_settings(recipe)
+    settings = {key: value for key, value in flat.items() if value is not None and applies(key, recipe.task)}
     write_atomically(path, tomli_w.dumps({"format": FORMAT, **nest(settings)}).encode())
 
 

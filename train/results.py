@@ -6,29 +6,30 @@ from typing import Any
 
 from minitf_hub.card import write_card
 from minitf_hub.layout import RESULTS_FILE
-from minitf_hub.load import Loaded, load_translator
+from minitf_hub.load import Loaded, load, on_best_device
 from minitf_train.checkpoint import State
 from minitf_train.console import say
 from minitf_train.folder import staged
 from minitf_train.preparation import Prepared
-from minitf_train.scoring import score, summarise
+from minitf_train.tasks.by_name import TASKS
 
 RESULTS_FORMAT = 1
-SAMPLES = 5
 
 
 def report(state: State, prepared: Prepared, start: Loaded | None, machine: str, folder: Path) -> None:
     """Score the model as users will load it, and write the results and the card."""
-    say("Translating the held-out pairs.")
-    saved, test_pairs = load_translator(str(folder)), prepared.held_out["test"]
-    test, translations = score(saved.model, saved.tokenizer, test_pairs)
-    valid = score(saved.model, saved.tokenizer, prepared.held_out["valid"])[0]
+    say("Scoring the held-out data.")
+    task, saved, held_out = TASKS[prepared.recipe.task], on_best_device(load(str(folder))), prepared.held_out
+    test, samples = task.test(saved.model, saved.tokenizer, held_out["test"])
+    valid = task.measure(saved.model, saved.tokenizer, held_out["valid"])
+    before = task.measure(on_best_device(start).model, saved.tokenizer, held_out["test"]) if start else None
     progress, (trained, total) = state.progress, state.count_weights()
     results: dict[str, Any] = {
         "format": RESULTS_FORMAT,
+        "task": prepared.recipe.task,
         "test": test,
         "valid": {"loss": progress.best_valid_loss, **valid},
-        **({"test_before": score(start.model.to(saved.model.device), start.tokenizer, test_pairs)[0]} if start else {}),
+        **({"test_before": before} if before else {}),
         "examples_seen": progress.examples_seen,
         "steps": progress.step,
         "best_step": progress.best_step,
@@ -42,12 +43,10 @@ def report(state: State, prepared: Prepared, start: Loaded | None, machine: str,
         (stage / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
         write_card(stage, saved, results, base=start)
 
-    for index in range(0, len(test_pairs), len(test_pairs) // SAMPLES + 1):
-        pair = test_pairs[index]
-        print(f"{pair.source}\n  model:     {translations[index]}\n  reference: {pair.target}")
-    print()
-    if start:
-        print(f"Before: {summarise(results['test_before'])}")
-    print(f"{'After: ' if start else 'Test:'} {summarise(test)}")
-    if test["unfinished"]:
-        say(f"{test['unfinished']:,} translations reached the length limit before they ended. Train for longer.")
+    print(*samples, "", sep="\n")
+    if before:
+        print(f"Before: {task.summarise(before)}")
+    title = "Validation:" if held_out["test"] is held_out["valid"] else "Test:"
+    print(f"{'After: ' if before else title} {task.summarise(test)}")
+    if unfinished := test.get("unfinished"):
+        say(f"{unfinished:,} of the model's texts reached the length limit before they ended. Train for longer.")

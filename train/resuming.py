@@ -11,7 +11,14 @@ MAY_CHANGE = (
     *BUDGETS,
     *("data", "valid", "test", "columns", "encoding", "from"),
     *("precision", "gradient_checkpointing", "batch.micro_tokens", "model.dropout", "model.attention_dropout"),
-    *("optim.learning_rate", "optim.warmup", "optim.decay", "optim.weight_decay", "optim.clip_norm"),
+    *(
+        "optim.learning_rate",
+        "optim.warmup",
+        "optim.decay",
+        "optim.weight_decay",
+        "optim.clip_norm",
+        "optim.word_dropout",
+    ),
     *("checks.", "decoding."),
 )
 

@@ -59,7 +59,3 @@ def score(
         "placeholders_kept": share_kept(sources, texts),
         "unfinished": unfinished,
     }, texts
-
-
-def summarise(scores: dict[str, Any]) -> str:
-    return f"BLEU {scores['bleu']:.1f}  chrF {scores['chrf']:.1f}  on {scores['pairs']:,} pairs"

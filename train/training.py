@@ -4,9 +4,7 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-import torch
 import transformers
 from accelerate import Accelerator
 from safetensors import SafetensorError
@@ -14,21 +12,20 @@ from safetensors import SafetensorError
 from minitf_hub.adapter import save_adapter
 from minitf_hub.errors import UserError, first_line
 from minitf_hub.layout import RECIPE_FILE, resume_command
-from minitf_hub.load import Loaded, load_base
+from minitf_hub.load import load_base
 from minitf_train import hardware
 from minitf_train.checkpoint import State
 from minitf_train.console import say
 from minitf_train.folder import STATE_FILE, staged
 from minitf_train.loop import Diverged, fit
-from minitf_train.lora import add_adapter
+from minitf_train.models import build_model
 from minitf_train.optim import make_optimizer
 from minitf_train.parallel import on_main_process
-from minitf_train.preparation import Prepared, prepare
+from minitf_train.preparation import Setup
 from minitf_train.recipe import Recipe
 from minitf_train.results import report
 from minitf_train.speed import use_fastest_attention
-from minitf_train.tasks.translation import generation_config
-from modeling_minitf import MiniTFForConditionalGeneration
+from minitf_train.tasks.by_name import TASKS
 
 
 def train(recipe: Recipe, claimed: Path | None) -> None:
@@ -37,12 +34,13 @@ def train(recipe: Recipe, claimed: Path | None) -> None:
     accelerator = hardware.start_accelerator(recipe.precision)
     folder = on_main_process(accelerator, lambda: claimed)
     assert folder
+    task = TASKS[recipe.task]
     with advice_on_failure(recipe, folder):
-        start = on_main_process(accelerator, lambda: load_base(recipe.from_) if recipe.from_ else None)
-        prepared = on_main_process(accelerator, lambda: prepare(recipe, folder, start, accelerator))
+        start = on_main_process(accelerator, lambda: load_base(recipe.from_, recipe.task) if recipe.from_ else None)
+        prepared = on_main_process(accelerator, lambda: task.prepare(recipe, Setup(folder, start, accelerator)))
     recipe = prepared.recipe
     with advice_on_failure(recipe, folder):
-        model = build_model(prepared, start).to(accelerator.device)
+        model = build_model(recipe, prepared.config, start).to(accelerator.device)
         use_fastest_attention(model, prepared.train)
         optimizer = make_optimizer(model, recipe.optim, accelerator.mixed_precision)
         state = State(model, optimizer, accelerator.scaler, prepared.identity)
@@ -67,26 +65,14 @@ def train(recipe: Recipe, claimed: Path | None) -> None:
             report(state, prepared, start, hardware.describe(accelerator), folder)
 
 
-def build_model(prepared: Prepared, start: Loaded | None) -> Any:
-    recipe = prepared.recipe
-    torch.manual_seed(recipe.seed)
-    model = MiniTFForConditionalGeneration(prepared.config)
-    model.generation_config = generation_config(recipe, prepared.config)
-    if start:
-        model.load_state_dict(start.model.state_dict())
-    if recipe.gradient_checkpointing:
-        enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
-        enable()  # transformers has renamed it
-    return add_adapter(model, recipe.adapter) if recipe.lora else model
-
-
 def announce(state: State, accelerator: Accelerator, recipe: Recipe, folder: Path) -> None:
     trained, total = state.count_weights()
     weights = f"{trained:,} of {total:,} weights ({trained / total:.1%})" if recipe.from_ else f"{total:,} weights"
     budget = next(f"{value:g} {unit}" for unit in ("minutes", "epochs", "steps") if (value := getattr(recipe, unit)))
     model = recipe.model
+    depth = model.num_hidden_layers or f"{model.encoder_layers} + {model.decoder_layers}"
     say(
-        f"Width {model.hidden_size}, {model.encoder_layers} + {model.decoder_layers} layers, dropout {model.dropout}, "
+        f"Width {model.hidden_size}, {depth} layers, dropout {model.dropout}, "
         f"learning rate {recipe.optim.learning_rate}. Every setting is in {RECIPE_FILE}."
     )
     say(f"Training {weights} for {budget} ({hardware.describe(accelerator)}) in {folder}")
@@ -116,7 +102,7 @@ def advice_on_failure(recipe: Recipe, folder: Path) -> Iterator[None]:
         if hardware.is_out_of_memory(error):
             smaller = max(1, min(recipe.batch.micro_tokens, recipe.batch.size()) // 2)
             raise UserError(
-                "Out of memory. Lower --batch.micro-tokens, which doesn't change the result, or else the model's size "
+                "Out of memory. Lower --batch.micro-tokens, which keeps the batch the same, or else the model's size "
                 f"(--model.hidden-size). {go_on('--batch.micro-tokens', smaller)}"
             ) from None
         raise

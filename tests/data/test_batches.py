@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from minitf_train.data.batches import Examples
+from minitf_train.data.pair_examples import PairExamples
 from minitf_train.data.pairs import Pair
 from minitf_train.data.vocabulary import train_tokenizer
 from minitf_train.recipe import Batch
@@ -17,7 +17,7 @@ def tokenizer():
 
 
 def test_an_epoch_has_each_pair_once_within_the_token_budget_and_with_little_padding(tokenizer):
-    examples = Examples.encode(PAIRS, tokenizer)
+    examples = PairExamples.encode(PAIRS, tokenizer)
     batches = examples.batches(Batch(tokens=300), np.random.default_rng(0))
     assert sorted(np.concatenate(batches)) == list(range(len(PAIRS)))
     sizes = [inputs["input_ids"].numel() + labels.numel() for inputs, labels in map(examples.collate, batches)]
@@ -26,13 +26,13 @@ def test_an_epoch_has_each_pair_once_within_the_token_budget_and_with_little_pad
 
 
 def test_batches_of_pairs_have_that_many(tokenizer):
-    batches = Examples.encode(PAIRS, tokenizer).batches(Batch(pairs=32), np.random.default_rng(0))
+    batches = PairExamples.encode(PAIRS, tokenizer).batches(Batch(pairs=32), np.random.default_rng(0))
     assert [len(batch) for batch in batches] == [32] * 22 + [16]
 
 
 def test_a_batch_is_what_the_tokenizer_and_the_model_would_make(tokenizer):
     rows = [5, 0, 1]
-    inputs, labels = Examples.encode(PAIRS, tokenizer).collate(np.array(rows))
+    inputs, labels = PairExamples.encode(PAIRS, tokenizer).collate(np.array(rows))
     sources, targets = [PAIRS[row].source for row in rows], [PAIRS[row].target for row in rows]
     expected = tokenizer(sources, text_target=targets, padding=True, return_tensors="pt")
     assert inputs["input_ids"].tolist() == expected["input_ids"].tolist()

@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[2]
 QUICK = ("--batch.tokens", 512, "--split.test-pairs", 20, "--split.valid-pairs", 20, "--checks.validations", 2)
 TINY = (
     *QUICK,
+    *("--optim.word-dropout", 0, "--optim.label-smoothing", 0.1),
     *("--model.hidden-size", 32, "--model.intermediate-size", 64, "--model.num-attention-heads", 2),
     *("--model.encoder-layers", 1, "--model.decoder-layers", 1, "--model.max-position-embeddings", 24),
     *(
@@ -28,6 +29,11 @@ TINY = (
         "--optim.weight-decay",
         0.01,
     ),
+)
+TINY_LM = (
+    *("--recipe", "lm", "--batch.tokens", 256, "--checks.validations", 2, "--optim.weight-decay", 0.01),
+    *("--model.hidden-size", 32, "--model.num-attention-heads", 2, "--model.num-hidden-layers", 2),
+    *("--model.max-position-embeddings", 32, "--model.dropout", 0),
 )
 MINITF = (sys.executable, "-m", "minitf_train")
 
@@ -83,6 +89,11 @@ def without_our_package(code, *arguments, hide=(), **options):
     cache = str(Path("empty-cache").absolute())
     command = (sys.executable, "-X", "utf8", "-c", prelude + code, *arguments)
     return in_process(*command, HF_HOME=cache, **options).succeeded()
+
+
+def write_jsonl(path, records):
+    Path(path).write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
+    return Path(path)
 
 
 def weights_of(folder, name="model.safetensors"):

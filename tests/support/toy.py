@@ -21,6 +21,16 @@ def toy_pairs():
     return pairs
 
 
+def toy_text():
+    """The toy language's English side, a sentence a paragraph."""
+    return "".join(f"{english}\n\n" for _, english in toy_pairs())
+
+
+def toy_instructions():
+    """The answer is the question's first word."""
+    return [(english, f"{english.split()[0]}.") for _, english in toy_pairs()]
+
+
 def write_pairs(path, pairs):
     path.write_text("".join(f"{source}\t{target}\n" for source, target in pairs), encoding="utf-8")
     return path
@@ -72,3 +82,25 @@ def inputs_for(model, written):
     if model.config.is_encoder_decoder:
         return {"input_ids": tokens(len(written), 9, seed=1), "decoder_input_ids": written}
     return {"input_ids": written}
+
+
+def save_llama(folder, kind, **options):
+    """A tiny random checkpoint of transformers' own, with a tokenizer."""
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    from minitf_train.data.text_vocabulary import train_bpe
+
+    torch.manual_seed(0)
+    tokenizer = train_bpe([toy_text()], 300)
+    shape = dict(
+        hidden_size=32, intermediate_size=64, num_hidden_layers=2, num_attention_heads=4, num_key_value_heads=2
+    )
+    rest = dict(max_position_embeddings=64, initializer_range=0.2, bos_token_id=1, eos_token_id=2, pad_token_id=0)
+    config = AutoConfig.for_model(kind, vocab_size=len(tokenizer), **shape, **rest, **options)
+    model = AutoModelForCausalLM.from_config(config).eval()
+    for weight in model.parameters():
+        if weight.ndim == 1:
+            weight.data += 0.2 * torch.randn_like(weight)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return model

@@ -10,7 +10,7 @@ from minitf_train.cli import COMMANDS
 from minitf_train.flags import parse
 from minitf_train.recipe import Model
 from minitf_train.recipe_files import NAMED, load_recipe, save_recipe
-from modeling_minitf import MiniTFConfig
+from modeling_minitf import MiniTFConfig, MiniTFLMConfig
 
 from running import in_process, minitf
 from samples import save
@@ -91,7 +91,8 @@ def test_a_saved_recipe_reads_back_the_same(name, tmp_path):
 
 
 def test_the_recipes_model_settings_mirror_the_configs():
-    own = {field.name for field in fields(MiniTFConfig)} - {field.name for field in fields(PreTrainedConfig)}
+    own = {field.name for field in fields(MiniTFConfig) + fields(MiniTFLMConfig)}
+    own -= {field.name for field in fields(PreTrainedConfig)}
     from_tokenizer = {name for name in own if name.endswith(("_token_id", "vocab_size"))}
     assert {field.name for field in fields(Model)} == own - from_tokenizer - {"use_cache"}
 

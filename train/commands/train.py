@@ -4,14 +4,14 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from minitf_hub.errors import UserError, command
+from minitf_hub.errors import UserError
 from minitf_hub.layout import RECIPE_FILE
 from minitf_train.console import is_main_process
 from minitf_train.data.read import is_local
 from minitf_train.flags import Request
 from minitf_train.folder import claim
 from minitf_train.recipe import Recipe
-from minitf_train.recipe_files import load_recipe, save_recipe
+from minitf_train.recipe_files import save_recipe
 
 
 def run(request: Request) -> None:
@@ -35,18 +35,13 @@ def run(request: Request) -> None:
         train(recipe, folder)
     if folder is None:
         return
-    print(f"\nSaved in {folder}. Next:")
-    from_chinese = (load_recipe(folder / RECIPE_FILE).source_lang or "").startswith("zh")
-    print(f"  {command('minitf', 'translate', folder)} {'我们明天去图书馆。' if from_chinese else 'TEXT'}")
-    print(f"  {command('minitf', 'evaluate', folder, '--data', 'pairs.tsv')}")
-    if recipe.lora:
-        print(f"  {command('minitf', 'export', folder, f'{folder}-merged', '--format', 'merged')}")
+    from minitf_train.next_steps import after_training
+
+    print(f"\nSaved in {folder}. Next:", *after_training(folder, recipe.task, recipe.lora, bool(repo)), sep="\n  ")
     if repo:
         from minitf_hub.push import push
 
         print(f"Uploaded to {push(folder, repo, request.public)}")
-    elif not recipe.lora:
-        print(f"  {command('minitf', 'push', folder, 'my-translator')}")
 
 
 def with_absolute_paths(recipe: Recipe) -> Recipe:

@@ -11,6 +11,7 @@ from minitf_train.data.files import decode, read_bytes, read_stream, split_lines
 from minitf_train.data.pairs import tidy
 from minitf_train.options import Translate
 from minitf_train.storage import check_output, write_atomically
+from minitf_train.terminal import from_argument
 from modeling_minitf.translation import generate_with, translate
 
 CHUNK = 2000  # lines; enough to sort into even batches, and few enough that output starts soon
@@ -43,9 +44,7 @@ def run(options: Translate) -> None:
 def read_input(options: Translate) -> Iterator[list[str]]:
     name = options.input or "the input"
     if options.texts:
-        # Under an ASCII locale, Python hands over the bytes of an argument as surrogates.
-        texts = [text.encode(errors="surrogateescape").decode(errors="replace") for text in options.texts]
-        lines = [line for text in texts for line in split_lines(text) or [""]]
+        lines = [line for text in options.texts for line in split_lines(from_argument(text)) or [""]]
     elif options.input or not sys.stdin.isatty():
         data = read_bytes(options.input) if options.input else read_stream(sys.stdin.buffer, name)
         lines = split_lines(decode(data, name, options.encoding)[0])

@@ -1,84 +1,45 @@
-"""Tokenized pairs, and their grouping into batches."""
+"""What the loop asks of a task's examples, and their grouping into batches by length."""
 
-from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
-import pyarrow as pa
-import torch
-from datasets import Dataset
-from datasets.table import InMemoryTable
 from torch import Tensor
 
-from minitf_train.data.pairs import Pair
 from minitf_train.recipe import Batch
-from modeling_minitf.modeling_minitf import IGNORE
-from modeling_minitf.tokenization_minitf import MiniTFTokenizer
-
-CHUNK = 10_000
 
 
-class Examples:
-    """A batch is an array of row numbers. `collate` turns one into tensors."""
+class Examples(Protocol):
+    """A batch is an array of rows, which only the examples themselves can read."""
 
-    def __init__(self, dataset: Dataset, pad_id: int, bos_id: int) -> None:
-        self.dataset, self.pad_id, self.bos_id = dataset, pad_id, bos_id
-        self.columns = [dataset.data[name].combine_chunks() for name in ("input_ids", "labels")]
-        self.lengths = np.stack([column.value_lengths().to_numpy() for column in self.columns], axis=1)  # [rows, 2]
+    def __len__(self) -> int: ...
 
-    @classmethod
-    def encode(cls, pairs: Sequence[Pair], tokenizer: MiniTFTokenizer) -> "Examples":
-        schema = pa.schema(dict.fromkeys(("input_ids", "labels"), pa.list_(pa.int32())))
-        chunks = []
-        for start in range(0, len(pairs), CHUNK):
-            sources, targets, *_ = map(list, zip(*pairs[start : start + CHUNK], strict=True))
-            ids = tokenizer(sources, text_target=targets, return_attention_mask=False, verbose=False)
-            chunks.append(pa.RecordBatch.from_pydict(dict(ids), schema))
-        dataset = Dataset(InMemoryTable.from_batches(chunks, schema), fingerprint="pairs")  # nothing is cached on disk
-        return cls(dataset, tokenizer.pad_token_id, tokenizer.bos_token_id)
-
-    def select(self, keep: np.ndarray) -> "Examples":
-        table = InMemoryTable(self.dataset.data.table.filter(keep))
-        return Examples(Dataset(table, fingerprint="pairs"), self.pad_id, self.bos_id)
-
-    def __len__(self) -> int:
-        return len(self.lengths)
+    def mean_length(self) -> float:
+        """Of the sequences that attention works on, in tokens."""
 
     def batches(self, batch: Batch, rng: np.random.Generator) -> list[np.ndarray]:
         """One epoch, in a random order."""
-        order = rng.permutation(len(self))
-        if batch.pairs:
-            return np.split(order, range(batch.pairs, len(order), batch.pairs))
-
-        # Pairs of like length go together, so that little is padding. Within each target length the source length
-        # runs up and down by turns, which keeps it alike where a batch spans two target lengths.
-        source, target = self.lengths[order].T
-        order = order[np.lexsort((np.where(target % 2, -source, source), target))]
-        starts, longest_source = [0], 0
-        for index, (source_length, target_length) in enumerate(self.lengths[order].tolist()):
-            longest_source = max(longest_source, source_length)
-            if index > starts[-1] and (index + 1 - starts[-1]) * (longest_source + target_length) > batch.size():
-                starts.append(index)
-                longest_source = source_length
-        batches = np.split(order, starts[1:])
-        return [batches[index] for index in rng.permutation(len(batches))]
 
     def tokens(self, rows: np.ndarray) -> int:
-        """The size of a batch, with both sides and their padding."""
-        return len(rows) * int(self.lengths[rows].max(axis=0).sum())
+        """The size of a batch, padding included."""
 
     def labels(self, rows: np.ndarray) -> int:
         """How many tokens the loss covers."""
-        return int(self.lengths[rows, 1].sum())
 
     def collate(self, rows: np.ndarray) -> tuple[dict[str, Tensor], Tensor]:
         """The model's inputs, and the token that it should predict at each place."""
-        source, labels = self.padded(0, rows, self.pad_id), self.padded(1, rows, IGNORE)
-        shown = torch.nn.functional.pad(labels[:, :-1], (1, 0), value=self.bos_id)
-        shown = shown.masked_fill(shown == IGNORE, self.pad_id)
-        return {"input_ids": source, "attention_mask": source != self.pad_id, "decoder_input_ids": shown}, labels
 
-    def padded(self, side: int, rows: np.ndarray, filler: int) -> Tensor:
-        lengths = self.lengths[rows, side]
-        ids = np.full((len(rows), lengths.max()), filler, dtype=np.int64)
-        ids[np.arange(ids.shape[1]) < lengths[:, None]] = self.columns[side].take(rows).flatten().to_numpy()
-        return torch.from_numpy(ids)
+
+def batches_by_length(lengths: np.ndarray, order: np.ndarray, size: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Examples of like length go together, so that little is padding. `lengths` is [rows, 2]: source and target."""
+    # Within each target length the source length runs up and down by turns, which keeps it alike where a batch spans
+    # two target lengths.
+    source, target = lengths[order].T
+    order = order[np.lexsort((np.where(target % 2, -source, source), target))]
+    starts, longest_source = [0], 0
+    for index, (source_length, target_length) in enumerate(lengths[order].tolist()):
+        longest_source = max(longest_source, source_length)
+        if index > starts[-1] and (index + 1 - starts[-1]) * (longest_source + target_length) > size:
+            starts.append(index)
+            longest_source = source_length
+    batches = np.split(order, starts[1:])
+    return [batches[index] for index in rng.permutation(len(batches))]

@@ -2,9 +2,13 @@
 
 import codecs
 import gzip
+import io
+import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from charset_normalizer import from_bytes
 from charset_normalizer.utils import is_multi_byte_encoding
@@ -16,11 +20,22 @@ MAX_BYTES = 256 * MB
 MAX_LINE_BYTES = 32 * MB  # generous, because a JSON or XML file is often all one line
 MAX_ROWS = 5_000_000
 MAX_EXPANSION = 100  # text packs about 3 to 1, and XML up to 20 to 1
+NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # bytes that don't decode arrive as surrogates
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """Those in a folder and below it, less hidden ones and Office's lock files."""
+    paths = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    return [path for path in paths if not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)]
 
 
 def check_size(name: object, size: int, packed: int) -> None:
     if size > MAX_BYTES:
         raise UserError(f"{name} holds more than {MAX_BYTES // MB} MB, the limit for one file. Split it.")
+    check_expansion(name, size, packed)
+
+
+def check_expansion(name: object, size: int, packed: int) -> None:
     if size > max(8 * MB, MAX_EXPANSION * packed):
         raise UserError(
             f"{name} unpacks to more than {MAX_EXPANSION} times its size, which real text doesn't. "
@@ -33,7 +48,7 @@ def check_rows(name: object, rows: int) -> None:
         raise UserError(f"{name} has more than {MAX_ROWS:,} rows, which is the limit. Use a part of it.")
 
 
-def read_stream(stream: IO[bytes] | gzip.GzipFile, name: object, packed: int = MAX_BYTES) -> bytes:
+def read_stream(stream: IO[bytes], name: object, packed: int = MAX_BYTES) -> bytes:
     chunks, size, lines, line_bytes = [], 0, 0, 0
     while chunk := stream.read(MB):
         chunks.append(chunk)
@@ -51,12 +66,16 @@ def read_stream(stream: IO[bytes] | gzip.GzipFile, name: object, packed: int = M
 
 
 def read_bytes(path: Path) -> bytes:
-    if path.suffix.lower() != ".gz":
-        with path.open("rb") as stream:
-            return read_stream(stream, path)
+    with opened(path) as stream:
+        return read_stream(stream, path, packed=path.stat().st_size if path.suffix.lower() == ".gz" else MAX_BYTES)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """A file's bytes, unpacked if it is gzip."""
     try:
-        with gzip.open(path) as unpacked:
-            return read_stream(unpacked, path, packed=path.stat().st_size)
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            yield stream
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{path} can't be unpacked: {first_line(error)}. Download or pack it again.") from None
 
@@ -64,16 +83,41 @@ def read_bytes(path: Path) -> bytes:
 def decode(data: bytes, name: object, encoding: str | None = None) -> tuple[str, str]:
     """The text and its encoding. Nothing is guessed where a wrong guess would go unnoticed."""
     encoding = encoding or ("utf-8" if is_utf8(data) else legacy_encoding(data, name))
+    check_encoding(encoding)
     try:
         return data.decode(encoding).removeprefix("\ufeff"), encoding
-    except LookupError:
-        raise UserError(f"--encoding {encoding} isn't an encoding. Examples are cp1252, gbk and big5.") from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UserError(
             f"{name}, line {line}: a broken character in {encoding}. The file was cut off, or it isn't all in that "
             "encoding. Get the file again, or mend that line."
         ) from None
+
+
+def check_encoding(encoding: str) -> None:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise UserError(f"--encoding {encoding} isn't an encoding. Examples are cp1252, gbk and big5.") from None
+
+
+def stream_lines(path: Path, encoding: str | None, longest: int) -> Iterator[str]:
+    """The lines of a text of any size, each with "\\n" as its end. A longer line than `longest` comes in parts."""
+    with opened(path) as stream:
+        head = stream.read(MB)
+    encoding = encoding or ("utf-8" if is_utf8(head) else legacy_encoding(read_bytes(path), path))
+    check_encoding(encoding)
+    size, number, packed = 0, 1, path.stat().st_size
+    with opened(path) as stream, io.TextIOWrapper(stream, encoding, errors="surrogateescape") as text:
+        while line := text.readline(longest):
+            if NOT_TEXT.search(line):
+                raise UserError(
+                    f"{path}, line {number}: not text in {encoding}. Mend that line, or give the right --encoding."
+                )
+            size, number = size + len(line), number + line.endswith("\n")
+            if path.suffix.lower() == ".gz":
+                check_expansion(path, size, packed)
+            yield line.replace("\ufeff", "")
 
 
 def is_utf8(data: bytes) -> bool:

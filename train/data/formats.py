@@ -3,6 +3,7 @@
 import json
 import zipfile
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,23 @@ def read_file(path: Path, columns: Sequence[str], encoding: str | None) -> list[
 
 
 def read_json(name: str, text: str, columns: Sequence[str]) -> Table:
-    """One record a line, or one document: a list of records, an object around such a list, or an object of columns."""
+    records, unit, blank = json_records(name, text)
+    head = list(islice(records, 1))
+    records = chain(head, records)
+    if head and isinstance(head[0][1], list):
+        grid = ((number, as_cells(row) if isinstance(row, list) else [str(row)]) for number, row in records)
+        table = from_grid(name, grid, columns, unit, cure=None)
+    else:
+        table = from_records(name, records, unit)
+    table.skipped += [(number, BLANK) for number in blank]
+    return table
+
+
+def json_records(name: str, text: str) -> tuple[Iterator[tuple[int, Any]], str, list[int]]:
+    """The numbered records, what those numbers count, and the blank lines between records.
+
+    One record a line, or one document: a list of records, an object around such a list, or an object of columns.
+    """
 
     def parse(document: str, first_line: int) -> Any:
         try:
@@ -53,35 +70,26 @@ def read_json(name: str, text: str, columns: Sequence[str]) -> Table:
 
     lines = split_lines(text)
     filled = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
-    blank = []
     if len(filled) != 1 and all(line[0] + line[-1] in ("{}", "[]") for _, line in filled[:1]):
-        records, unit = ((number, parse(line, number)) for number, line in filled), "line"
-        first = parse(filled[0][1], filled[0][0]) if filled else None
-        blank = [(number, BLANK) for number, line in enumerate(lines, 1) if not line.strip()]
-    else:
-        listed = list_records(parse(text, 1))
-        records, unit = (item for item in enumerate(listed, 1)), "record"
-        first = listed[0] if listed else None
-
-    if isinstance(first, list):
-        grid = ((number, as_cells(row) if isinstance(row, list) else [str(row)]) for number, row in records)
-        table = from_grid(name, grid, columns, unit, cure=None)
-    else:
-        table = from_records(name, records, unit)
-    table.skipped += blank
-    return table
+        blank = [number for number, line in enumerate(lines, 1) if not line.strip()]
+        return ((number, parse(line, number)) for number, line in filled), "line", blank
+    return enumerate(list_records(parse(text, 1)), 1), "record", []
 
 
 def list_records(document: Any) -> list[Any]:
     if isinstance(document, list):
         return document if any(isinstance(item, list | dict) for item in document[:1]) else [document]
-    if isinstance(document, dict):
+    if isinstance(document, dict) and not any(map(is_conversation, document.values())):
         lists = {key: value for key, value in document.items() if isinstance(value, list)}
         if len(lists) == 1:
             return next(iter(lists.values()))
         if len({len(value) for value in lists.values()}) == 1:
             return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
     return [document]
+
+
+def is_conversation(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(turn, dict) and "role" in turn for turn in value[:1])
 
 
 def as_cells(values: Sequence[Any]) -> list[str]:

@@ -1,7 +1,9 @@
 """Data sets on the Hugging Face Hub, written `owner/name`, `owner/name:config` or `owner/name:config:split`."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from minitf_hub.errors import UserError, first_line
 from minitf_train.data.files import check_rows
@@ -21,7 +23,25 @@ def is_hub_id(source: str) -> bool:
     return not repo.parent.exists() and repo.suffix.lower() not in (*SUFFIXES, ".gz")
 
 
+class HubSplit(NamedTuple):
+    repo: str
+    name: str  # owner/name:config:split
+    rows: Any  # a datasets.Dataset, which is mapped from the disk
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        return (record for batch in self.rows.data.table.to_batches(1024) for record in batch.to_pylist())
+
+
 def read_hub_dataset(source: str, purpose: str, optional: bool = False) -> Table | None:
+    if (split := open_hub_dataset(source, purpose, optional)) is None:
+        return None
+    check_rows(f"{source} (for a part, write {split.name}[:500000])", len(split.rows))
+    table = from_records(split.name, enumerate(split.records(), 1), "row")
+    table.dataset = split.repo
+    return table
+
+
+def open_hub_dataset(source: str, purpose: str, optional: bool = False) -> HubSplit | None:
     """The named split, or else the one that suits the `purpose`. None if there is no such split and it's `optional`."""
     import datasets
 
@@ -52,8 +72,4 @@ def read_hub_dataset(source: str, purpose: str, optional: bool = False) -> Table
             f"{source} is neither a file nor a Hub data set that loads: {first_line(error)}. "
             "A config and a split are written owner/name:config:split."
         ) from None
-    check_rows(f"{source} (for a part, end it with :{name}[:500000])", len(rows))
-    records = (record for batch in rows.data.table.to_batches(4096) for record in batch.to_pylist())
-    table = from_records(f"{repo}:{config or ''}:{name}", enumerate(records, 1), "row")
-    table.dataset = repo
-    return table
+    return HubSplit(repo, f"{repo}:{config or ''}:{name}", rows)

@@ -9,7 +9,7 @@ from minitf_train.console import say
 from minitf_train.data import tatoeba
 from minitf_train.data.aligned import join_aligned, name_and_language
 from minitf_train.data.columns import Wanted, choose, locate
-from minitf_train.data.files import check_rows
+from minitf_train.data.files import check_rows, visible_files
 from minitf_train.data.formats import SUFFIXES, read_file, unpacked_name
 from minitf_train.data.hub_dataset import is_hub_id, read_hub_dataset
 from minitf_train.data.languages import from_flag
@@ -49,11 +49,9 @@ def read_tables(sources: Sequence[str], hints: Hints, purpose: str) -> Iterator[
             yield tatoeba.read_tatoeba()
         elif is_hub_id(source):
             yield from filter(None, [read_hub_dataset(source, purpose)])
-        elif not (path := Path(source).expanduser()).exists():
-            raise UserError(f"{source}: no such file or folder. A source is a file, a folder, a Hub id or `tatoeba`.")
         else:
-            from_folder |= path.is_dir()
-            for file in list_folder(path) if path.is_dir() else [path]:
+            from_folder |= Path(source).expanduser().is_dir()
+            for file in list_files(source, SUFFIXES, language_suffixes=True):
                 for table in read_file(file, hints.columns, hints.encoding):
                     if table.is_plain_text:
                         sides.append(table)
@@ -62,24 +60,30 @@ def read_tables(sources: Sequence[str], hints: Hints, purpose: str) -> Iterator[
     yield from join_aligned(sides, ordered=not from_folder)
 
 
-def list_folder(folder: Path) -> list[Path]:
+def list_files(source: str, suffixes: Sequence[str], language_suffixes: bool = False) -> list[Path]:
+    """The file itself, or a folder's data files. `language_suffixes` also takes names such as corpus.zh."""
+    folder = Path(source).expanduser()
+    if not folder.exists():
+        raise UserError(f"{source}: no such file or folder. A source is a file, a folder, a Hub id or `tatoeba`.")
+    if not folder.is_dir():
+        return [folder]
     files = []
-    for path in sorted(folder.rglob("*")):
-        if not path.is_file() or any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts):
-            continue
+    for path in visible_files(folder):
         suffix = unpacked_name(path).suffix.lower()
         is_notice = path.name.upper().startswith(("README", "LICENSE", "LICENCE", "CITATION"))
-        if not is_notice and (suffix in SUFFIXES or name_and_language(Path(f"_{suffix}"))[1]):
+        if not is_notice and (suffix in suffixes or (language_suffixes and name_and_language(Path(f"_{suffix}"))[1])):
             files.append(path)
         else:
             say(f"Passing over {path}, which isn't a data file.")
     if not files:
-        raise UserError(f"{folder} holds no data files. Their names should end in one of {' '.join(SUFFIXES)}.")
+        raise UserError(f"{folder} holds no data files. Their names should end in one of {' '.join(suffixes)}.")
     return files
 
 
 def to_corpus(tables: list[Table], hints: Hints) -> Corpus:
     """The first table settles the languages and the direction, unless the hints do."""
+    if hints.columns and len(hints.columns) != 2:
+        raise UserError("--columns takes two for a translator: the source and the target.")
     wanted: Wanted = (from_flag("--source-lang", hints.languages[0]), from_flag("--target-lang", hints.languages[1]))
     names = ", ".join(table.name for table in tables)
     check_rows(names, sum(len(table.rows) for table in tables))

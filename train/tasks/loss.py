@@ -1,10 +1,13 @@
-"""Cross-entropy with label smoothing, and its gradient written out."""
+"""The loss of a batch: cross-entropy with label smoothing, and its gradient written out."""
 
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from minitf_train.data.batches import Examples
+from minitf_train.recipe import Batch, Optim
 from modeling_minitf.modeling_minitf import IGNORE
 
 
@@ -36,3 +39,23 @@ class SmoothedCrossEntropy(torch.autograd.Function):
 def summed_loss(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
     """The loss summed over tokens, where `smoothing` of each label is spread over all tokens. Overwrites `logits`."""
     return SmoothedCrossEntropy.apply(logits.flatten(0, 1), labels.flatten(), smoothing)
+
+
+def loss_of(
+    model: nn.Module, examples: Examples, rows: np.ndarray, device: torch.device, optim: Optim | None = None
+) -> Tensor:
+    """Summed over the rows' tokens. With `optim` it is the training loss, with smoothing and word dropout."""
+    inputs, labels = examples.collate(rows)
+    if optim and optim.word_dropout:
+        for name in sorted(inputs.keys() - {"attention_mask"}):
+            inputs[name] = inputs[name] * (torch.rand(inputs[name].shape) >= optim.word_dropout)  # token 0 is <pad>
+    logits = model(**{name: tensor.to(device) for name, tensor in inputs.items()}, use_cache=False).logits
+    return summed_loss(logits, labels.to(device), optim.label_smoothing if optim else 0.0)
+
+
+@torch.no_grad()
+def total_loss(model: Any, examples: Examples) -> tuple[float, int]:
+    """The loss summed over all the examples, in nats, and the number of tokens that it covers."""
+    batches = examples.batches(Batch(), np.random.default_rng(0))
+    total = sum(loss_of(model.eval(), examples, rows, model.device).item() for rows in batches)
+    return total, sum(map(examples.labels, batches))

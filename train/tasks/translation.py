@@ -1,31 +1,31 @@
-"""Translation: from a recipe to a tokenizer, examples and a model."""
+"""Translation: from pairs of sentences to a tokenizer, examples and BLEU."""
 
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from transformers import GenerationConfig
 
 from minitf_hub.errors import UserError
 from minitf_hub.load import Loaded
 from minitf_train.console import say
-from minitf_train.data.batches import Examples
 from minitf_train.data.clean import clean, refuse_if_mostly_dropped
 from minitf_train.data.languages import base
+from minitf_train.data.pair_examples import PairExamples
 from minitf_train.data.pairs import Corpus, Pair
 from minitf_train.data.read import Hints, read_corpus, read_published_split
 from minitf_train.data.split import Splits, split
 from minitf_train.data.vocabulary import train_tokenizer
-from minitf_train.recipe import Model, Recipe
-from minitf_train.recipe_files import flag
-from minitf_train.scoring import bleu_for
-from modeling_minitf import MiniTFConfig, MiniTFTokenizer
+from minitf_train.preparation import Prepared, Setup
+from minitf_train.recipe import Recipe, Vocabulary
+from minitf_train.scoring import bleu_for, score
+from minitf_train.sizing import vocabulary_sizes
+from modeling_minitf import MiniTFTokenizer
 
 MIN_POSITIONS, MAX_POSITIONS = 128, 512
-DROPOUTS = ("dropout", "attention_dropout")
+SAMPLES = 5
 
 
 @dataclass
@@ -33,6 +33,27 @@ class Texts:
     corpus: Corpus
     splits: Splits
     identity: dict[str, str]
+
+
+def prepare(recipe: Recipe, setup: Setup) -> Prepared:
+    texts = read_texts(recipe, setup.start)
+    corpus, splits = texts.corpus, texts.splits
+    recipe = replace(recipe, source_lang=corpus.languages[0], target_lang=corpus.languages[1])
+    recipe = setup.check(recipe, texts.identity)
+    sizes = vocabulary_sizes(recipe.vocabulary, len(splits.train))
+    if not setup.start:
+        recipe = replace(recipe, vocabulary=Vocabulary(*sizes))
+    tokenizer = setup.tokenizer(lambda: new_tokenizer(texts, sizes), translator=True)
+    train, valid, positions = encode(texts, tokenizer, recipe.model.max_position_embeddings)
+    recipe = replace(recipe, model=replace(recipe.model, max_position_embeddings=positions))
+
+    counts = {"train": len(train), "valid": len(valid), "test": len(splits.test)}
+    say(corpus)
+    say("{train:,} pairs for training, {valid:,} for validation and {test:,} for the test.".format(**counts))
+    show_tokens(train, tokenizer)
+    held_out, report = {"valid": splits.valid, "test": splits.test}, counts | {"dropped": dict(corpus.drops.counts)}
+    datasets = [origin.dataset for origin in corpus.origins]
+    return setup.finish(recipe, tokenizer, (train, valid), int(train.lengths.sum()), held_out, report, datasets)
 
 
 def read_texts(recipe: Recipe, start: Loaded | None) -> Texts:
@@ -79,12 +100,12 @@ def new_tokenizer(texts: Texts, sizes: tuple[int, int]) -> MiniTFTokenizer:
     return train_tokenizer(sources, targets, texts.corpus.languages, sizes)
 
 
-def encode(texts: Texts, tokenizer: MiniTFTokenizer, positions: int | None) -> tuple[Examples, Examples, int]:
+def encode(texts: Texts, tokenizer: MiniTFTokenizer, positions: int | None) -> tuple[PairExamples, PairExamples, int]:
     """The training and validation examples, and the positions that they need, unless that is settled already."""
     limit = positions or MAX_POSITIONS
     encoded = []
     for pairs in (texts.splits.train, texts.splits.valid):
-        examples = Examples.encode(pairs, tokenizer)
+        examples = PairExamples.encode(pairs, tokenizer)
         fits = examples.lengths.max(axis=1, initial=0) <= limit
         for index in np.flatnonzero(~fits):
             texts.corpus.drops.add(f"longer than the model's {limit} tokens", pairs[index].file, pairs[index].line)
@@ -97,7 +118,7 @@ def encode(texts: Texts, tokenizer: MiniTFTokenizer, positions: int | None) -> t
     return train, valid, positions or max(MIN_POSITIONS, 32 * math.ceil(longest / 32))
 
 
-def show_tokens(examples: Examples, tokenizer: MiniTFTokenizer) -> None:
+def show_tokens(examples: PairExamples, tokenizer: MiniTFTokenizer) -> None:
     say("As the model sees them:")
     for row in examples.dataset.select(range(len(examples) // 4, len(examples), len(examples) // 3 + 1)):
         source, target = (
@@ -107,35 +128,15 @@ def show_tokens(examples: Examples, tokenizer: MiniTFTokenizer) -> None:
         say(f"  {'|'.join(source)}  →  {'|'.join(target)}")
 
 
-def make_config(model: Model, **sizes: int) -> MiniTFConfig:
-    try:
-        return MiniTFConfig(**{name: value for name, value in asdict(model).items() if value is not None}, **sizes)
-    except ValueError as error:
-        raise UserError(f"The --model settings don't fit together. {error}") from None
+def measure(model: Any, tokenizer: MiniTFTokenizer, held_out: list[Pair]) -> dict[str, Any]:
+    return score(model, tokenizer, held_out)[0]
 
 
-def settings_of(config: MiniTFConfig) -> Model:
-    return Model(**{name: getattr(config, name) for name in vars(Model())})
+def test(model: Any, tokenizer: MiniTFTokenizer, held_out: list[Pair]) -> tuple[dict[str, Any], list[str]]:
+    scores, translations = score(model, tokenizer, held_out)
+    shown = list(zip(held_out, translations, strict=True))[:: len(held_out) // SAMPLES + 1]
+    return scores, [f"{pair.source}\n  model:     {text}\n  reference: {pair.target}" for pair, text in shown]
 
 
-def inherit_architecture(model: Model, config: MiniTFConfig) -> Model:
-    """A fine-tune has its base model's architecture. Only dropout is free."""
-    chosen = {name: value for name, value in asdict(model).items() if value is not None}
-    for name, value in chosen.items():
-        if name not in DROPOUTS and value != getattr(config, name):
-            raise UserError(
-                f"{flag(f'model.{name}')} is {value}, but the model given as --from has {getattr(config, name)}. "
-                "Fine-tuning keeps the architecture."
-            )
-    return replace(settings_of(config), **chosen)
-
-
-def generation_config(recipe: Recipe, config: Any) -> GenerationConfig:
-    """What a plain `model.generate` does. transformers' own default would stop after 20 tokens."""
-    beams = recipe.decoding.beams
-    return GenerationConfig(
-        max_length=config.max_position_embeddings,
-        num_beams=beams,
-        **({"length_penalty": recipe.decoding.length_penalty} if beams > 1 else {}),
-        **{f"{name}_token_id": getattr(config, f"{name}_token_id") for name in ("pad", "bos", "eos", "decoder_start")},
-    )
+def summarise(scores: dict[str, Any]) -> str:
+    return f"BLEU {scores['bleu']:.1f}  chrF {scores['chrf']:.1f}  on {scores['pairs']:,} pairs"

@@ -1,0 +1,66 @@
+"""A conversation with a language model, kept within the model's context."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from minitf_hub.errors import UserError, command
+from minitf_hub.load import Loaded
+from minitf_hub.prompts import Message, encode_chat
+from minitf_hub.retrieval import Passage, with_passages
+from minitf_hub.writing import Sampling, Show, write
+
+ANSWER_SHARE = 4  # history and passages leave at least a quarter of the context for the answer
+
+
+class Reply(NamedTuple):
+    text: str
+    finished: bool
+    sources: Sequence[Passage]  # those that fitted into the prompt
+    forgotten: int  # how many of the oldest exchanges were dropped to make room
+
+
+class Conversation:
+    def __init__(self, loaded: Loaded, history: Sequence[Message] = ()) -> None:
+        if not loaded.tokenizer.chat_template:
+            teach = command("minitf", "train", "--recipe", "instruct", "--from", loaded.name, "--data", "FILE")
+            raise UserError(
+                f"{loaded.name} was only pretrained: it continues a text, and hasn't learned to answer. "
+                f"Use `minitf generate`, or teach it on instructions first:\n  {teach}"
+            )
+        self.model, self.tokenizer, self.history = loaded.model, loaded.tokenizer, list(history)
+        self.context = loaded.model.config.max_position_embeddings
+
+    def reply(self, message: str, sampling: Sampling, passages: Sequence[Passage] = (), show: Show = len) -> Reply:
+        prompt, history, passages = self.fit(message, passages, sampling.max_new_tokens)
+        room = replace(sampling, max_new_tokens=min(sampling.max_new_tokens, self.context - len(prompt)))
+        begun = False
+
+        def show_from_first_word(piece: str) -> None:
+            nonlocal begun
+            if piece := piece if begun else piece.lstrip():
+                begun = True
+                show(piece)
+
+        written = write(self.model, self.tokenizer, prompt, room, show_from_first_word)
+        text, forgotten = written.text.strip(), (len(self.history) - len(history)) // 2
+        self.history = [*history, {"role": "user", "content": message}, {"role": "assistant", "content": text}]
+        return Reply(text, written.finished, passages, forgotten)
+
+    def fit(
+        self, message: str, passages: Sequence[Passage], wanted: int
+    ) -> tuple[list[int], list[Message], Sequence[Passage]]:
+        """The prompt, and what is in it. The oldest exchanges give way first, and then the least relevant passages."""
+        history, limit = self.history, self.context - min(wanted, self.context // ANSWER_SHARE)
+        while True:
+            asked = {"role": "user", "content": with_passages(message, passages)}
+            prompt = encode_chat(self.tokenizer, [*history, asked], to_answer=True)
+            if len(prompt) <= limit or not (history or passages):
+                break
+            history, passages = (history[2:], passages) if history else (history, passages[:-1])
+        if len(prompt) >= self.context:
+            raise UserError(
+                f"The message takes {len(prompt):,} tokens, and this model's context of {self.context:,} has to hold "
+                "the answer too. Shorten it."
+            )
+        return prompt, history, passages

@@ -1,0 +1,68 @@
+"""A language model's text as one long row of tokens on disk, which is read in windows with no padding."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from minitf_hub.prompts import encode_texts
+from minitf_train.recipe import Batch
+from modeling_minitf.modeling_minitf import IGNORE
+
+TOKEN = np.dtype("<i4")
+CHUNK = 256  # documents
+
+
+def write_tokens(documents: Iterable[str], tokenizer: Any, path: Path) -> None:
+    """<eos> stands before and after each document, so that every token of the text has one to be predicted from."""
+    partial, documents, eos = path.with_suffix(".partial"), iter(documents), tokenizer.eos_token_id
+    with partial.open("wb") as file:
+        file.write(np.array([eos], TOKEN).tobytes())
+        while chunk := list(islice(documents, CHUNK)):
+            ids = chain.from_iterable([*document, eos] for document in encode_texts(tokenizer, chunk))
+            file.write(np.fromiter(ids, TOKEN).tobytes())
+    partial.replace(path)
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A row is the place where a window starts. Only the windows of one batch are ever in memory."""
+
+    path: Path
+    context: int
+    shifting: bool = False  # in training, each epoch cuts the windows at other places
+
+    def size(self) -> int:
+        """How many tokens there are to predict."""
+        return self.path.stat().st_size // TOKEN.itemsize - 1
+
+    def __len__(self) -> int:
+        return -(-self.size() // self.context)
+
+    def mean_length(self) -> float:
+        return min(self.context, self.size())
+
+    def batches(self, batch: Batch, rng: np.random.Generator) -> list[np.ndarray]:
+        starts = np.arange(len(self)) * self.context
+        if self.shifting:
+            starts = (starts - rng.integers(self.context)).clip(0, max(0, self.size() - self.context))
+        rows = max(1, batch.size() // self.context)
+        return np.split(rng.permutation(starts), range(rows, len(starts), rows))
+
+    def tokens(self, rows: np.ndarray) -> int:
+        return len(rows) * self.context
+
+    def labels(self, rows: np.ndarray) -> int:
+        return int(np.minimum(self.context, self.size() - rows).sum())
+
+    def collate(self, rows: np.ndarray) -> tuple[dict[str, Tensor], Tensor]:
+        mapped = np.memmap(self.path, TOKEN, mode="r")
+        places = rows[:, None] + np.arange(int(self.mean_length()) + 1)  # [batch, time + 1]
+        windows = torch.from_numpy(mapped.take(places, mode="clip").astype(np.int64))
+        beyond = torch.from_numpy(places[:, 1:] >= len(mapped))  # only the last window of held-out text is short
+        return {"input_ids": windows[:, :-1]}, windows[:, 1:].masked_fill(beyond, IGNORE)
