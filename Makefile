@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLDEST_TRANSFORMERS := 5.17.0
 
-.PHONY: train test lint test-transformers
+.PHONY: train test test-all lint test-transformers
 
 # Flags go in ARGS, as in: make train ARGS="--minutes 2"
 train: .venv/installed
@@ -11,6 +11,11 @@ train: .venv/installed
 
 test: lint test-transformers
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Also the slow tests. They need llama.cpp and chromium on the PATH, and a C++ compiler for DeepSpeed.
+test-all: test
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[deepspeed]" playwright
+	$(BIN)/pytest -m slow
 
 # mypy finds a package only in a folder of its own name.
 lint: .venv/installed-dev

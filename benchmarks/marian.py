@@ -13,9 +13,9 @@ from minitf_train.checkpoint import State
 from minitf_train.folder import CHECKPOINT
 from minitf_train.loop import fit
 from minitf_train.models import translator_generation
-from minitf_train.optim import make_optimizer
 from minitf_train.preparation import Prepared
 from minitf_train.speed import use_fastest_attention
+from minitf_train.spreading import spread
 
 
 def plain_width(config: Any) -> int:
@@ -53,8 +53,7 @@ def train_marian(ours: Prepared, minutes: float, rate: float, decay: float) -> t
     model = marian_like(ours.config).to(accelerator.device)
     model.generation_config = translator_generation(recipe, ours.config)
     use_fastest_attention(model, ours.train)
-    optimizer = make_optimizer(model, optim, accelerator.mixed_precision)
-    state = State(model, optimizer, accelerator.scaler, identity={})
+    state = spread(accelerator, model, optim, identity={})
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, CHECKPOINT).mkdir()
         fit(accelerator, state, ours.train, ours.valid, recipe, Path(scratch))

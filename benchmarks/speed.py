@@ -14,6 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.marian import marian_like
 from benchmarks.running import print_table, take_turns
 from benchmarks.translators import prepared_like
+from minitf_hub.load import Loaded, on_best_device
 from minitf_train import hardware
 from minitf_train.optim import make_optimizer
 from minitf_train.preparation import Prepared
@@ -42,6 +43,8 @@ def main(run: Path, rounds: int = 5) -> None:
         flat = (logits.flatten(0, 1).float(), labels.flatten())
         return torch.nn.functional.cross_entropy(*flat, label_smoothing=smoothing, reduction="sum")
 
+    ours = on_best_device(Loaded(ours, prepared.tokenizer, "", run, None)).model
+    marian.to(ours.device)
     decoding = {
         beams: take_turns([decoder(model, prepared, beams) for model in (ours, marian)], rounds) for beams in (1, 4)
     }
@@ -85,10 +88,21 @@ def trainer(
 
 
 def decoder(model: Any, prepared: Prepared, beams: int) -> Callable[[], object]:
-    """Both write exactly 12 tokens a sentence, so that what they have learned doesn't count."""
+    """Both write exactly 12 tokens a sentence, so that what they have learned doesn't count.
+
+    Ours decodes as `minitf translate` does, and Marian through its plain `generate`.
+    """
     tokenizer = prepared.tokenizer
     ids = {f"{pair.line}": tokenizer.encode(pair.source) for pair in prepared.held_out["valid"]}
-    generate = generate_with(model.eval(), tokenizer, num_beams=beams, min_new_tokens=12, max_new_tokens=12)
+    options = {"num_beams": beams, "min_new_tokens": 12, "max_new_tokens": 12}
+
+    def plain(rows: list[list[int]]) -> object:
+        return model.generate(
+            **tokenizer.pad({"input_ids": rows}, return_tensors="pt").to(model.device), **options
+        ).tolist()
+
+    is_ours = isinstance(model.eval(), MiniTFForConditionalGeneration)
+    generate = generate_with(model, tokenizer, **options) if is_ours else plain
     return lambda: [generate([ids[key] for key in batch]) for batch in batches(ids)]
 
 

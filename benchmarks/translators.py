@@ -13,6 +13,7 @@ from benchmarks.running import evaluate, print_table, train
 from minitf_train import hardware
 from minitf_train.data.pairs import Pair
 from minitf_train.data.read import Hints, read_corpus
+from minitf_train.folder import CHECKPOINT
 from minitf_train.preparation import Prepared, Setup
 from minitf_train.recipe_files import load_recipe
 from minitf_train.scoring import TranslationScores, score
@@ -24,7 +25,7 @@ NAMES = {"translate": "MiniTF `translate`", "tutorial": "MiniTF `tutorial`", "ma
 
 def main(
     test: Path,
-    minutes: tuple[float, ...] = (2, 5, 10),
+    minutes: tuple[float, ...] = (3, 10),
     contestants: tuple[Contestant, ...] = ("translate", "tutorial", "marian", "joeynmt"),
     marian: tuple[float, float] = (3e-3, 0.3),
     joeynmt: tuple[float, float] = (3e-3, 0.01),
@@ -92,6 +93,7 @@ def run_rival(name: str, minutes: float, rate: float, decay: float, test: Path, 
 def prepared_like(run: Path) -> Prepared:
     """The splits, the tokenizer and the shape of a finished run."""
     with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, CHECKPOINT).mkdir()
         return prepare(load_recipe(run / "recipe.toml"), Setup(Path(scratch), None, hardware.start_accelerator("auto")))
 
 

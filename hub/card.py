@@ -18,6 +18,11 @@ EXAMPLES = {"zh": "我们明天去图书馆。", "en": "We are going to the libr
 CHAT = """tokenizer.apply_chat_template(
     [{"role": "user", "content": "What is the capital of France?"}], add_generation_prompt=True, return_tensors="pt"
 )"""
+ENGINES = {
+    "ctranslate2": "Give this folder to `minitf translate` or `minitf generate`, or to CTranslate2 itself.",
+    "gguf": "Give `model.gguf` to llama.cpp.",
+}
+QUANTIZED = "It is quantized, and needs the library that did that. Any scores below are from before it was."
 UNITS = {"translate": "pairs", "lm": "tokens", "instruct": "instructions"}
 SNIPPET = """```python
 from transformers import AutoTokenizer
@@ -32,11 +37,17 @@ print(tokenizer.decode(model.generate(**inputs)[0], skip_special_tokens=True))
 ```"""
 
 
-def write_card(folder: Path, loaded: Loaded, results: dict[str, Any] | None, base: Loaded | None) -> None:
-    (folder / CARD_FILE).write_text(str(make_card(loaded, results, base)), encoding="utf-8")
+def write_card(folder: Path, loaded: Loaded, results: dict[str, Any] | None, base: Loaded | None, **form: Any) -> None:
+    (folder / CARD_FILE).write_text(str(make_card(loaded, results, base, **form)), encoding="utf-8")
 
 
-def make_card(loaded: Loaded, results: dict[str, Any] | None, base: Loaded | None) -> ModelCard:
+def make_card(
+    loaded: Loaded,
+    results: dict[str, Any] | None,
+    base: Loaded | None,
+    engine: str | None = None,
+    quantized: bool = False,
+) -> ModelCard:
     """`results` is a run's results.json, if the model came from one. `base` is the model that it was made from."""
     config, is_adapter = loaded.model.config, loaded.base is not None
     languages = [code for code in loaded.languages if code] if config.is_encoder_decoder else []
@@ -45,15 +56,16 @@ def make_card(loaded: Loaded, results: dict[str, Any] | None, base: Loaded | Non
     title = f"MiniTF {kind}{' (LoRA adapter)' if is_adapter else ''}"
     datasets = results["data"]["datasets"] if results else credited_datasets(base.folder) if base else []
 
+    origin = origin_of(base) if base else None
     data = ModelCardData(
         language=[code.split("-")[0] for code in languages] or None,
-        library_name="peft" if is_adapter else "transformers",
+        library_name=engine or ("peft" if is_adapter else "transformers"),
         pipeline_tag="translation" if config.is_encoder_decoder else "text-generation",
         tags=["minitf", *(["lora"] if is_adapter else [])],
         datasets=datasets or None,
-        base_model=base.name if base and base.revision else None,
+        base_model=origin if not is_adapter or (base and base.revision) else None,
         model_name=title,
-        eval_results=listed_scores(results["test"]) if results else None,
+        eval_results=listed_scores(results["test"]) if results and not quantized else None,
         license=card_field(base.folder, "license") if base else None,
     )
     example = EXAMPLES.get(languages[0].split("-")[0], "Your sentence") if languages else "Once upon a time"
@@ -67,9 +79,10 @@ def make_card(loaded: Loaded, results: dict[str, Any] | None, base: Loaded | Non
     sections = [
         f"# {title}",
         f"A small Transformer of {sum(weight.numel() for weight in loaded.model.parameters()):,} weights.",
-        *([f"Made from {hub_link(base.name)}; see its licence."] if base and base.revision else []),
+        *([f"Made from {hub_link(origin)}; see its licence."] if origin else []),
         "## Use",
-        snippet,
+        ENGINES[engine] if engine else snippet,
+        *([QUANTIZED] if quantized else []),
         *(["## Data", describe_data(datasets, results)] if datasets or results else []),
         *(["## Scores", describe_scores(results)] if results else []),
         "## Limits",
@@ -78,6 +91,13 @@ def make_card(loaded: Loaded, results: dict[str, Any] | None, base: Loaded | Non
         "training sentences. Have a person check anything that matters.",
     ]
     return ModelCard(f"---\n{data.to_yaml()}\n---\n\n" + "\n\n".join(sections) + "\n")
+
+
+def origin_of(base: Loaded) -> str | None:
+    """The Hub model that `base` is, or that its card says it was made from. Only our own cards never name a path."""
+    if base.revision:
+        return base.name
+    return card_field(base.folder, "base_model") if "minitf" in (card_field(base.folder, "tags") or ()) else None
 
 
 def hub_link(repo: str, section: str = "") -> str:

@@ -18,6 +18,8 @@ class Reply(NamedTuple):
     finished: bool
     sources: Sequence[Passage]  # those that fitted into the prompt
     forgotten: int  # how many of the oldest exchanges were dropped to make room
+    prompt: list[int]
+    ids: list[int]
 
 
 class Conversation:
@@ -45,16 +47,21 @@ class Conversation:
         written = write(self.model, self.tokenizer, prompt, room, show_from_first_word)
         text, forgotten = written.text.strip(), (len(self.history) - len(history)) // 2
         self.history = [*history, {"role": "user", "content": message}, {"role": "assistant", "content": text}]
-        return Reply(text, written.finished, passages, forgotten)
+        return Reply(text, written.finished, passages, forgotten, prompt, written.ids)
 
     def fit(
         self, message: str, passages: Sequence[Passage], wanted: int
     ) -> tuple[list[int], list[Message], Sequence[Passage]]:
         """The prompt, and what is in it. The oldest exchanges give way first, and then the least relevant passages."""
         history, limit = self.history, self.context - min(wanted, self.context // ANSWER_SHARE)
+
+        def encode(turns: list[Message], shown: Sequence[Passage]) -> list[int]:
+            asked = {"role": "user", "content": with_passages(message, shown)}
+            return encode_chat(self.tokenizer, [*turns, asked], to_answer=True)
+
+        passages = [passage for passage in passages if len(encode([], [passage])) <= limit]
         while True:
-            asked = {"role": "user", "content": with_passages(message, passages)}
-            prompt = encode_chat(self.tokenizer, [*history, asked], to_answer=True)
+            prompt = encode(history, passages)
             if len(prompt) <= limit or not (history or passages):
                 break
             history, passages = (history[2:], passages) if history else (history, passages[:-1])

@@ -5,6 +5,7 @@ from pathlib import Path
 from minitf_hub.errors import command
 
 RECIPE_FILE, RESULTS_FILE = "recipe.toml", "results.json"
+GGUF_FILE = "model.gguf"
 
 
 def resume_command(folder: Path | str, *flags: object) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,9 @@ import torch
 import transformers
 from safetensors import SafetensorError
 
-from minitf_hub.errors import UserError, command, first_line
-from minitf_hub.layout import RECIPE_FILE, resume_command
+from minitf_hub.engine import ENGINE_FILE, Engine
+from minitf_hub.errors import UserError, command, first_line, require
+from minitf_hub.layout import GGUF_FILE, RECIPE_FILE, resume_command
 from minitf_hub.remote import find_folder
 from modeling_minitf import (
     MiniTFConfig,
@@ -40,6 +41,9 @@ class Loaded:
     def languages(self) -> tuple[str, str]:
         return self.tokenizer.source_lang, self.tokenizer.target_lang
 
+    def as_model(self, model: Any) -> "Loaded":
+        return replace(self, model=model, base=None)
+
 
 def load(name: str, base: str | None = None) -> Loaded:
     """`base` says where an adapter's base model is now. The model is on the CPU, in fp32."""
@@ -66,7 +70,11 @@ def load_language_model(name: str, base: str | None = None) -> Loaded:
 
 
 def on_best_device(loaded: Loaded) -> Loaded:
+    if isinstance(loaded.model, Engine):
+        return loaded
     loaded.model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    if loaded.model.config.is_encoder_decoder and loaded.model.device.type == "cpu":
+        loaded.model.set_attn_implementation("eager")  # the fused kernel goes head by head, which is slow for sentences
     return loaded
 
 
@@ -76,7 +84,7 @@ def load_base(name: str, task: str) -> Loaded:
     if (folder / ADAPTER_CONFIG).exists():
         merge = command("minitf", "export", name, "merged", "--format", "merged")
         raise UserError(f"{name} is an adapter. To fine-tune it further, merge it first: {merge}")
-    loaded = load_whole(name, folder, revision)
+    loaded = refuse_exports(load_whole(name, folder, revision), "--from")
     if loaded.model.config.is_encoder_decoder and task != "translate":
         raise UserError(f"{name} is a translator, and --recipe {task} needs a language model.")
     if not loaded.model.config.is_encoder_decoder and task == "translate":
@@ -84,14 +92,36 @@ def load_base(name: str, task: str) -> Loaded:
     return loaded
 
 
+def refuse_exports(loaded: Loaded, use: str) -> Loaded:
+    if isinstance(loaded.model, Engine) or getattr(loaded.model.config, "quantization_config", None):
+        raise UserError(f"{loaded.name} is a quantized or CTranslate2 export. {use} needs the model it was made from.")
+    return loaded
+
+
+def load_engine(name: str, folder: Path, revision: str | None) -> Loaded:
+    saved = read_json(folder / ENGINE_FILE)
+    tokenizer = load_tokenizer(folder, saved["config"]["model_type"] == MiniTFConfig.model_type)
+    try:
+        return Loaded(Engine(folder, saved, tokenizer), tokenizer, name if revision else str(folder), folder, revision)
+    except (RuntimeError, ValueError) as error:
+        raise UserError(f"{name} can't be loaded: {first_line(error)}.") from None
+
+
 def load_whole(name: str, folder: Path, revision: str | None) -> Loaded:
+    if (folder / ENGINE_FILE).exists():
+        return load_engine(name, folder, revision)
+    if (folder / GGUF_FILE).exists() and not (folder / "config.json").exists():
+        raise UserError(f"{name} is a GGUF export. Run it with llama.cpp, and share it with `hf upload`.")
     if not (folder / "config.json").exists():
         resume = resume_command(name)
         advice = f" Its training hasn't finished. Go on with: {resume}" if (folder / RECIPE_FILE).exists() else ""
         raise UserError(f"{name} holds no model: it has no config.json.{advice}")
-    kind = read_json(folder / "config.json").get("model_type")
-    if kind not in CLASSES:
+    config = read_json(folder / "config.json")
+    if (kind := config.get("model_type")) not in CLASSES:
         raise UserError(f"{name} is a {kind} model, not a MiniTF one. `minitf import` converts the Llama family.")
+
+    if quantizer := config.get("quantization_config", {}).get("quant_method"):
+        require("torchao" if quantizer == "torchao" else "bitsandbytes", "export")
 
     transformers.logging.disable_progress_bar()  # a model this small loads in an instant
     try:

@@ -9,6 +9,7 @@ from huggingface_hub.utils import validate_repo_id
 
 import modeling_minitf
 from minitf_hub.card import CARD_FILE, THIS_FOLDER, make_card
+from minitf_hub.engine import ENGINE_FILE
 from minitf_hub.errors import UserError, command, first_line
 from minitf_hub.load import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_RECORD, CHAT_TEMPLATE, Loaded, load, read_json
 from minitf_hub.remote import reachable, unreachable
@@ -18,6 +19,7 @@ SHARED = (
     *("config.json", "generation_config.json", "model.safetensors", "model-*-of-*.safetensors"),
     *("model.safetensors.index.json", ADAPTER_WEIGHTS, BASE_RECORD),
     *("tokenizer.json", "source_tokenizer.json", "tokenizer_config.json", CHAT_TEMPLATE),
+    *(ENGINE_FILE, "model.bin", "vocabulary.json", "s*_vocabulary.json", "target_vocabulary.json"),  # CTranslate2's
     *(path.name for path in Path(modeling_minitf.__file__).parent.glob("[!_]*.py")),
 )
 

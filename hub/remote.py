@@ -42,7 +42,7 @@ def find_folder(name: str, revision: str | None = None, weights: bool = True) ->
     online = reachable()
     try:
         # No .py files: our commands run the installed code, never a repo's.
-        patterns = ["*.json", "*.jinja", "README.md", *["*.safetensors"] * weights]
+        patterns = ["*.json", "*.jinja", "README.md", *["*.safetensors", "model.bin"] * weights]  # .bin: CTranslate2's
         folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, local_files_only=not online))
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
         if not online:

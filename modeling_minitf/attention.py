@@ -46,7 +46,7 @@ def eager_attention(
 class Attention(nn.Module):
     """Self-attention, or cross-attention when given the encoder's `memory`. The mask decides who sees whom."""
 
-    def __init__(self, config: MiniTFBaseConfig, layer_idx: int, is_causal: bool) -> None:
+    def __init__(self, config: MiniTFBaseConfig, layer_idx: int, is_causal: bool, query_norm: bool = True) -> None:
         super().__init__()
         self.config, self.layer_idx, self.is_causal = config, layer_idx, is_causal
         self.head_dim = config.head_dim
@@ -58,10 +58,11 @@ class Attention(nn.Module):
         self.k_proj = nn.Linear(config.hidden_size, key_value_heads * self.head_dim, bias=config.bias)
         self.v_proj = nn.Linear(config.hidden_size, key_value_heads * self.head_dim, bias=config.bias)
         self.o_proj = nn.Linear(config.hidden_size, config.hidden_size, bias=config.bias)
-        self.q_norm = RMSNorm(self.head_dim, config.norm_eps) if config.qk_norm else nn.Identity()
+        self.q_norm = RMSNorm(self.head_dim, config.norm_eps) if config.qk_norm and query_norm else nn.Identity()
         self.k_norm = RMSNorm(self.head_dim, config.norm_eps) if config.qk_norm else nn.Identity()
 
     def forward(self, hidden: Tensor, context: Context, memory: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        context = context._replace(kernel_options=dict(context.kernel_options))  # a paged cache adds this layer's
         query = self.q_norm(self.split_heads(self.q_proj(hidden)))
         if context.rotation is not None:
             query = rotate(query, context.rotation)
@@ -93,7 +94,8 @@ class Attention(nn.Module):
             key = rotate(key, context.rotation)
         key, value = key.contiguous(), value.contiguous()  # or each product with them would make this copy
         if context.cache is not None:
-            key, value = context.cache.update(key, value, self.layer_idx)  # earlier tokens' first, then these
+            # Earlier tokens' come first, and then these.
+            key, value = context.cache.update(key, value, self.layer_idx, kwargs=context.kernel_options)
         return key, value
 
     def split_heads(self, projected: Tensor) -> Tensor:

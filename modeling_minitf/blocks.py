@@ -39,7 +39,7 @@ class Block(GradientCheckpointingLayer):
         self.dropout = nn.Dropout(config.dropout)
         # The norms of self-attention and of the feed-forward network carry Llama's names.
         self.self_attn, self.input_layernorm = Attention(config, layer_idx, causal), make_norm(config)
-        self.cross_attn = Attention(config, layer_idx, is_causal=False) if cross else None
+        self.cross_attn = Attention(config, layer_idx, False, config.cross_query_norm) if cross else None
         self.cross_attn_layernorm = make_norm(config) if cross else nn.Identity()
         self.mlp, self.post_attention_layernorm = FeedForward(config), make_norm(config)
 

@@ -13,6 +13,11 @@ CHOICES = {
     "norm_placement": ("pre", "post"),
     "activation": ("relu", "gelu", "swiglu"),
 }
+ATTENTION_PLAN = {
+    **dict.fromkeys(("q_proj", "k_proj", "v_proj"), "colwise"),
+    **dict.fromkeys(("q_norm", "k_norm"), "replicated_with_grad_allreduce"),
+    "o_proj": "rowwise",
+}
 
 
 class MiniTFBaseConfig(PreTrainedConfig):
@@ -28,6 +33,15 @@ class MiniTFBaseConfig(PreTrainedConfig):
         "max_position_embeddings",
     )
     keys_to_ignore_at_inference = ["cache", "past_key_values"]
+    # Tensor parallelism gives each process some of the heads and of the feed-forward width, and adds up the results.
+    base_model_tp_plan = {
+        **{
+            f"layers.*.{kind}_attn.{name}": split
+            for kind in ("self", "cross")
+            for name, split in ATTENTION_PLAN.items()
+        },
+        **{"layers.*.mlp.gate_proj": "colwise", "layers.*.mlp.up_proj": "colwise", "layers.*.mlp.down_proj": "rowwise"},
+    }
 
     vocab_size: int = 4000
     hidden_size: int = 256
@@ -110,6 +124,7 @@ class MiniTFConfig(MiniTFBaseConfig):
     source_vocab_size: int = 5500
     encoder_layers: int = 3
     decoder_layers: int = 3
+    cross_query_norm: bool = True  # whether qk_norm also covers the queries of cross-attention
     decoder_start_token_id: int = 1
     is_encoder_decoder: bool = True
 
@@ -126,6 +141,11 @@ class MiniTFLMConfig(MiniTFBaseConfig):
     model_type = "minitf_lm"
     auto_models = dict.fromkeys(("AutoModel", "AutoModelForCausalLM"), "modeling_minitf.MiniTFForCausalLM")
     sizes = (*MiniTFBaseConfig.sizes, "num_hidden_layers")
+    base_model_pp_plan = {  # for pipeline parallelism: what each part takes and gives
+        "embed_tokens": (["input_ids"], ["inputs_embeds"]),
+        "layers": (["hidden_states", "attention_mask"], ["hidden_states"]),
+        "norm": (["hidden_states"], ["hidden_states"]),
+    }
 
     num_hidden_layers: int = 4
 

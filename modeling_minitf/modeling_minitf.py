@@ -10,7 +10,7 @@ from transformers.modeling_outputs import CausalLMOutputWithPast, Seq2SeqLMOutpu
 from transformers.utils import ModelOutput, can_return_tuple
 
 from .configuration_minitf import MiniTFConfig, MiniTFLMConfig
-from .stack import MiniTFPreTrainedModel, MiniTFStack
+from .stack import CACHE, MiniTFPreTrainedModel, MiniTFStack
 
 if TYPE_CHECKING:
     # transformers finds the files that belong to the model by reading this file's import lines.
@@ -24,9 +24,6 @@ if TYPE_CHECKING:
     from .translation import translate  # noqa: F401
 
 IGNORE = -100  # a label that the loss skips
-
-# transformers calls the KV cache `past_key_values` before version 5.24, and `cache` from then on.
-CACHE = "cache" if "cache" in CausalLMOutputWithPast.__dataclass_fields__ else "past_key_values"
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, num_items_in_batch: Tensor | int | None) -> Tensor:
@@ -47,6 +44,8 @@ class MiniTFForCausalLM(MiniTFPreTrainedModel, GenerationMixin):
 
     config: MiniTFLMConfig
     _tied_weights_keys = {"lm_head.weight": "model.embed_tokens.weight"}
+    _tp_plan = {"lm_head": "colwise_gather_output"}
+    _pp_plan = {"lm_head": (["hidden_states"], ["logits"])}
 
     def __init__(self, config: MiniTFLMConfig) -> None:
         super().__init__(config)
@@ -93,6 +92,7 @@ class MiniTFForConditionalGeneration(MiniTFPreTrainedModel, GenerationMixin):
 
     config: MiniTFConfig
     _tied_weights_keys = {"lm_head.weight": "decoder.embed_tokens.weight"}
+    _tp_plan = {"lm_head": "colwise_gather_output"}
 
     def __init__(self, config: MiniTFConfig) -> None:
         super().__init__(config)
@@ -152,6 +152,11 @@ class MiniTFForConditionalGeneration(MiniTFPreTrainedModel, GenerationMixin):
         """Teacher forcing: to predict `a b <eos>`, the decoder is shown `<bos> a b`."""
         shifted = nn.functional.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
         return shifted.masked_fill(shifted == IGNORE, self.config.pad_token_id or 0)
+
+    def _reorder_cache(self, cache: EncoderDecoderCache, kept_beams: Tensor) -> EncoderDecoderCache:
+        """Beam search's hook. A sentence's beams share their source, so its keys and values can stay where they are."""
+        cache.self_attention_cache.reorder_cache(kept_beams)
+        return cache
 
     # Tying, resizing and peft all take "the input embeddings" to be the table that the output layer mirrors.
     def get_input_embeddings(self) -> nn.Module:

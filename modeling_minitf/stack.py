@@ -16,6 +16,9 @@ from .configuration_minitf import MiniTFBaseConfig
 from .norms import make_norm
 from .positions import POSITIONS, Rotation
 
+# transformers calls the KV cache `past_key_values` before version 5.24, and `cache` from then on.
+CACHE = "cache" if "cache" in BaseModelOutputWithPastAndCrossAttentions.__dataclass_fields__ else "past_key_values"
+
 
 class MiniTFPreTrainedModel(PreTrainedModel):
     """What transformers needs to know to save, load and place the model.
@@ -66,23 +69,25 @@ class MiniTFStack(MiniTFPreTrainedModel):
     ) -> BaseModelOutputWithPastAndCrossAttentions:
         if (input_ids is None) == (inputs_embeds is None):
             raise ValueError("Give either token ids or their embeddings, and not both.")
-        hidden = (self.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds) * self.embed_scale
+        given = self.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds
 
         own_cache = cache.self_attention_cache if isinstance(cache, EncoderDecoderCache) else cache
-        position_ids = self.place(hidden, attention_mask, position_ids, own_cache)
-        hidden, rotation = self.positions(hidden, position_ids)
+        position_ids = self.place(given, attention_mask, position_ids, own_cache)
+        hidden, rotation = self.positions(given * self.embed_scale, position_ids)
+        if isinstance(self.layers[0], nn.Identity):  # a later stage of a pipeline, which is given a block's output
+            hidden = given
         own = self.self_context(hidden, attention_mask, position_ids, own_cache, rotation, kernel_options)
         cross = None if memory is None else self.cross_context(hidden, memory, memory_mask, cache)
 
         hidden = self.dropout(hidden)  # [batch, time, hidden]
         for block in self.layers:
             hidden = block(hidden, own, memory, cross)
-        return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=self.norm(hidden))
+        return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=self.norm(hidden), **{CACHE: cache})
 
     def place(self, hidden: Tensor, mask: Tensor | None, position_ids: Tensor | None, cache: Cache | None) -> Tensor:
         """Each token's position, [batch or 1, time]. Padding isn't counted, so it may stand on either side."""
         time, limit = hidden.shape[1], self.config.max_position_embeddings
-        past = int(cache.get_seq_length()) if cache is not None else 0
+        past = int(cache.get_seq_length()) if isinstance(cache, Cache) else 0  # a paged cache comes with positions
         if position_ids is None and mask is not None and mask.ndim == 2:
             position_ids = (mask.long().cumsum(-1) - 1).clamp(min=0)[:, -time:]
         elif position_ids is None:

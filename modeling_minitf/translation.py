@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from .sentences import split_sentences, split_to_fit
 from .tokenization_minitf import MiniTFTokenizer
 
@@ -64,6 +66,7 @@ def batches(source_ids: dict[str, list[int]]) -> Iterator[list[str]]:
 def generate_with(model: Any, tokenizer: MiniTFTokenizer, **options: Any) -> Generate:
     """Decode with `model.generate`. The options go on top of the model's saved generation config."""
 
+    @torch.inference_mode()
     def generate(source_ids: list[list[int]]) -> list[list[int]]:
         inputs = tokenizer.pad({"input_ids": source_ids}, return_tensors="pt").to(model.device)
         return model.generate(**inputs, **options).tolist()

@@ -10,7 +10,7 @@ import pytest
 from running import QUICK, ROOT, minitf, without_our_package
 from stand_in_hub import USER
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*ROOT.glob("README*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", ["fine-tuning.md", "sharing.md"])
@@ -29,6 +29,40 @@ def test_a_pages_snippets_run(page, hub, trained, shouting_file):
             if program == "minitf":
                 short = ("--steps", 2, "--decoding.beams", 1, *QUICK) if arguments[0] == "train" else ()
                 minitf(*arguments, *short).succeeded()
+
+
+def snippets(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_the_tours_snippets_run_in_order(trained, capsys):
+    shutil.copytree(trained, "runs/translate")
+    exec("\n".join(snippets("docs/tour.md", "python")), {})
+    printed = capsys.readouterr().out
+    assert "rotary: moving the whole text changes the logits by 0.0000" in printed
+    assert "this model has 8 positions" in printed
+
+
+@pytest.mark.parametrize("page", ["README", "docs/tour"])
+def test_a_chinese_page_has_the_snippets_of_the_english_one(page):
+    for language in ("python", "bash"):
+        english, chinese = (
+            [re.sub(r" *#.*", "", code) for code in snippets(f"{page}{ending}", language)]
+            for ending in (".md", ".zh.md")
+        )
+        assert english == chinese
+
+
+def test_the_commands_for_language_models_exports_and_pictures_run(trained, text_file, instructions_file):
+    shutil.copytree(trained, "runs/translate")
+    shutil.copy(text_file, "stories.txt")
+    shutil.copy(instructions_file, "answers.jsonl")
+    pages = ("language-models", "export", "looking-inside", "troubleshooting")
+    lines = [line for page in pages for code in snippets(f"docs/{page}.md", "bash") for line in code.splitlines()]
+    assert len(lines) > 12
+    for _, *arguments in (shlex.split(line, comments=True) for line in lines):
+        short = {"train": ("--steps", 2), "generate": ("--max-new-tokens", 3), "chat": ("--max-new-tokens", 3)}
+        minitf(*arguments, *short.get(arguments[0], ())).succeeded()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

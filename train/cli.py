@@ -2,6 +2,7 @@
 
 import errno
 import io
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -19,9 +20,12 @@ COMMANDS = {
     "generate": "continue a text with a language model",
     "chat": "talk to a language model, or ask it about your documents",
     "evaluate": "score a model on your data",
+    "doctor": "say what is wrong with a run, and what to change",
+    "explain": "draw a model's attention",
+    "demo": "try a model in the browser",
     "import": "turn a Llama-family checkpoint into a MiniTF folder",
     "push": "upload a model or an adapter to the Hugging Face Hub",
-    "export": "merge an adapter into a standalone model",
+    "export": "merge an adapter, quantize a model, or convert it for another engine",
 }
 USAGE = "\n".join(
     [
@@ -37,6 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the locale or code page
+    # Where torchao is installed, transformers imports it, and it complains of GPU kernels that a CPU doesn't need.
+    for name in ("torchao", "torch.utils._pytree"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     try:
         run(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()

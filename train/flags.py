@@ -24,6 +24,7 @@ class Request:
     resume: bool
     push_to_hub: str | None
     public: bool
+    report_to: tuple[str, ...]
 
 
 def parse(command: str, arguments: list[str]) -> Any:
@@ -68,7 +69,9 @@ def parse_train(arguments: list[str]) -> Request:
         raise UserError(f"--from needs the {kind} to fine-tune on. Name them with --data.")
     if recipe.from_ and (recipe.tokenizer != "bpe" or recipe.vocabulary.size):
         raise UserError("--from keeps the model's tokenizer, so --tokenizer and --vocabulary.size don't apply.")
-    return Request(recipe, Path(name).stem, given.output_dir, given.resume, given.push_to_hub, given.public)
+    return Request(
+        recipe, Path(name).stem, given.output_dir, given.resume, given.push_to_hub, given.public, given.report_to
+    )
 
 
 def flags_in(arguments: list[str]) -> list[str]:

@@ -13,7 +13,8 @@ from minitf_hub.layout import RECIPE_FILE, resume_command
 
 CHECKPOINT = "checkpoint"
 STATE_FILE = f"{CHECKPOINT}/state.safetensors"
-METRICS_FILE = "metrics.jsonl"
+TOKENIZER, SPECIMEN_FILE = f"{CHECKPOINT}/tokenizer", f"{CHECKPOINT}/specimen.json"
+METRICS_FILE, REPORT_FILE = "metrics.jsonl", "report.html"
 
 
 @contextmanager

@@ -3,12 +3,19 @@
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
 import psutil
 import torch
-from accelerate import Accelerator, InitProcessGroupKwargs
+from accelerate import (
+    Accelerator,
+    DistributedType,
+    FullyShardedDataParallelPlugin,
+    InitProcessGroupKwargs,
+    PartialState,
+)
 
 from minitf_hub.errors import UserError, command
 from minitf_train.console import say
@@ -16,7 +23,7 @@ from minitf_train.console import say
 PATIENCE = timedelta(hours=24)  # for the other processes, while the first downloads and prepares the data
 
 
-def start_accelerator(precision: str) -> Accelerator:
+def start_accelerator(precision: str, trackers: Sequence[str] = (), folder: Path | None = None) -> Accelerator:
     cpu = os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true") or not torch.accelerator.is_available()
     fastest = fastest_precision(cpu)
     launched_with = os.environ.get("ACCELERATE_MIXED_PRECISION")
@@ -30,11 +37,37 @@ def start_accelerator(precision: str) -> Accelerator:
     if mixed == "no" and fastest != "no" and precision == "auto":
         say(f"accelerate launch chose fp32. This hardware is faster with --mixed_precision {fastest}.")
 
+    fsdp, deepspeed = launched_with_engine("FSDP"), launched_with_engine("DEEPSPEED")
+    if deepspeed and cpu:  # Accelerate starts DeepSpeed only if it isn't told that it has a CPU
+        os.environ.update(DS_ACCELERATOR="cpu")
+        PartialState(cpu=True, timeout=PATIENCE)
+        os.environ.update(ACCELERATE_USE_CPU="false")
     accelerator = Accelerator(
-        cpu=cpu, mixed_precision=mixed, kwargs_handlers=[InitProcessGroupKwargs(timeout=PATIENCE)]
+        cpu=cpu and not deepspeed,
+        mixed_precision=mixed,
+        log_with=list(trackers) or None,
+        project_dir=(folder or Path()) / "logs",
+        kwargs_handlers=[InitProcessGroupKwargs(timeout=PATIENCE)],
     )
+    if fsdp and cpu:
+        shard_on_cpu(accelerator)
+    if fsdp and not accelerator.is_fsdp2:
+        raise UserError("FSDP needs two processes or more, and fsdp_version: 2. Start from train/launch/fsdp2.yaml.")
     advise(accelerator, fastest, launched=launched_with is not None)
     return accelerator
+
+
+def launched_with_engine(name: str) -> bool:
+    return os.environ.get(f"ACCELERATE_USE_{name}", "").lower() == "true"
+
+
+def shard_on_cpu(accelerator: Accelerator) -> None:
+    """FSDP2 runs on CPUs too, but there Accelerate would quietly give each process a whole copy."""
+    if accelerator.num_processes > 1:
+        plugin = FullyShardedDataParallelPlugin()
+        if accelerator.mixed_precision != "no":
+            plugin.set_mixed_precision(accelerator.mixed_precision)
+        accelerator.state.distributed_type, accelerator.state.fsdp_plugin = DistributedType.FSDP, plugin
 
 
 def fastest_precision(cpu: bool) -> str:
@@ -51,7 +84,8 @@ def describe(accelerator: Accelerator) -> str:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
     threads = f", {torch.get_num_threads()} thread(s)" if device.type == "cpu" else ""
     processes = f"{accelerator.num_processes} processes on " if accelerator.num_processes > 1 else ""
-    return f"{processes}{name}{threads}, {accelerator.mixed_precision.replace('no', 'fp32')}"
+    engine = {"FSDP": ", FSDP2", "DEEPSPEED": ", DeepSpeed"}.get(accelerator.distributed_type.name, "")
+    return f"{processes}{name}{engine}{threads}, {accelerator.mixed_precision.replace('no', 'fp32')}"
 
 
 def advise(accelerator: Accelerator, fastest: str, launched: bool) -> None:

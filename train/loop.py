@@ -17,19 +17,28 @@ from minitf_train.checkpoint import State
 from minitf_train.console import say
 from minitf_train.data.batches import Examples
 from minitf_train.folder import METRICS_FILE, STATE_FILE
-from minitf_train.monitor import Monitor
+from minitf_train.monitor import Monitor, Sample
 from minitf_train.optim import rate_at
 from minitf_train.parallel import agree, backward, mean_loss
 from minitf_train.recipe import Batch, Recipe
+from minitf_train.shards import whole
 
 
 class Diverged(Exception):
     """The loss or its gradient is no longer a number."""
 
 
-def fit(accelerator: Accelerator, state: State, train: Examples, valid: Examples, recipe: Recipe, folder: Path) -> None:
+def fit(
+    accelerator: Accelerator,
+    state: State,
+    train: Examples,
+    valid: Examples,
+    recipe: Recipe,
+    folder: Path,
+    sample: Sample = list,
+) -> None:
     """Train until the budget is spent or the model overfits. `state.best` then holds the weights to keep."""
-    model, optimizer = accelerator.prepare(state.model.train(), state.optimizer)
+    model, optimizer = state.wrapped, state.optimizer
     progress, optim, checks, micro_tokens = state.progress, recipe.optim, recipe.checks, recipe.batch.micro_tokens
     valid_batches = valid.batches(Batch(), np.random.default_rng(0))
 
@@ -39,13 +48,13 @@ def fit(accelerator: Accelerator, state: State, train: Examples, valid: Examples
         return train.batches(recipe.batch, np.random.default_rng([recipe.seed, epoch]))
 
     def save() -> float:
-        if accelerator.is_main_process:
-            state.save(folder / STATE_FILE)
-        return time.perf_counter()
+        state.save(folder / STATE_FILE)
+        return progress.seconds  # the clock that all processes agree on
 
     spent = progress.spent(recipe, len(batches_of(progress.epoch)))
-    with stop_requests() as stop, closing(Monitor(folder / METRICS_FILE, progress, spent)) as monitor:
-        clock = saved_at = save()
+    monitor = Monitor(folder / METRICS_FILE, progress, spent, sample, accelerator.log)
+    with stop_requests() as stop, closing(monitor):
+        saved_at, clock = save(), time.perf_counter()
         while spent < 1 and not 0 < checks.patience <= progress.overfitted:
             batches = batches_of(progress.epoch)
             rows = batches[progress.batch]
@@ -55,7 +64,7 @@ def fit(accelerator: Accelerator, state: State, train: Examples, valid: Examples
                 group["lr"] = rate
 
             own_loss = backward(accelerator, model, train, rows, micro_tokens, optim)
-            norm = accelerator.clip_grad_norm_(model.parameters(), optim.clip_norm).item()
+            norm = float(whole(accelerator.clip_grad_norm_(model.parameters(), optim.clip_norm)))
             optimizer.step()
             optimizer.zero_grad()
 
@@ -63,6 +72,7 @@ def fit(accelerator: Accelerator, state: State, train: Examples, valid: Examples
             loss, seconds, stopping = agree(accelerator, own_loss, clock - started, stop.is_set())
             # In fp16 a gradient overflows now and then by design, and the scaler skips that step.
             if not math.isfinite(loss) or not (math.isfinite(norm) or state.scaler):
+                monitor.diverged()
                 raise Diverged(f"The loss or its gradient became NaN or infinite at step {progress.step + 1:,}")
             progress.advance(len(rows), loss, seconds, len(batches))
             spent_before, spent = spent, progress.spent(recipe, len(batches))
@@ -71,13 +81,14 @@ def fit(accelerator: Accelerator, state: State, train: Examples, valid: Examples
             if progress.validation_due(spent_before, spent, checks.validations, len(batches)):
                 valid_loss = mean_loss(accelerator, model, valid, valid_batches, micro_tokens)
                 if not math.isfinite(valid_loss):
+                    monitor.diverged()
                     raise Diverged(f"The validation loss became NaN or infinite at step {progress.step:,}")
                 if progress.record_validation(valid_loss):
-                    state.keep_as_best()
+                    state.best = state.weights()
             grad_norm = norm if math.isfinite(norm) else None
             monitor.step(spent, loss=loss, learning_rate=rate, grad_norm=grad_norm, valid_loss=valid_loss)
 
-            if stopping or clock - saved_at >= checks.checkpoint_seconds:
+            if stopping or progress.seconds - saved_at >= checks.checkpoint_seconds:
                 saved_at = save()
             if stopping:
                 raise KeyboardInterrupt

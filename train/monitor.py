@@ -1,8 +1,10 @@
-"""Showing and logging a run as it goes: the progress bar, and `metrics.jsonl`."""
+"""Showing and logging a run as it goes: the progress bar, `metrics.jsonl`, and any trackers."""
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -11,10 +13,16 @@ from minitf_train.progress import Progress
 from minitf_train.storage import write_atomically
 
 LOG_EVERY = 10  # steps
+SAMPLE_EVERY = 0.19  # of the budget, at a validation
+
+Sample = Callable[[], list[tuple[str, str]]]  # some fixed inputs, and what the model now writes for them
 
 
 class Monitor:
-    def __init__(self, path: Path, progress: Progress, spent: float) -> None:
+    def __init__(
+        self, path: Path, progress: Progress, spent: float, sample: Sample, track: Callable[..., None]
+    ) -> None:
+        self.sample, self.sampled_at, self.track = sample, -1.0, track
         self.path, self.progress, self.active = path, progress, is_main_process()
         self.bar = tqdm(
             total=1.0,
@@ -47,10 +55,20 @@ class Monitor:
             losses = f"loss {progress.train_loss:.3f}  validation loss {valid_loss:.3f}"
             say(f"{min(spent, 1):4.0%}  step {progress.step:,}  {losses}{left}{best}")
         if self.active and (progress.step == 1 or progress.step % LOG_EVERY == 0 or valid_loss is not None):
-            line = {"step": progress.step, "seconds": round(progress.seconds, 2), "examples": progress.examples_seen}
-            line |= {name: value for name, value in figures.items() if value is not None}
-            with self.path.open("a", encoding="utf-8", newline="\n") as file:
-                file.write(json.dumps(line) + "\n")
+            known = {name: value for name, value in figures.items() if value is not None}
+            self.track(known, step=progress.step)
+            line: dict[str, Any] = {"seconds": round(progress.seconds, 2), "examples": progress.examples_seen, **known}
+            if valid_loss is not None and (spent >= 1 or spent - self.sampled_at >= SAMPLE_EVERY):
+                line["samples"], self.sampled_at = self.sample(), spent
+            self.write({"step": progress.step, **line})
+
+    def diverged(self) -> None:
+        if self.active:
+            self.write({"step": self.progress.step + 1, "diverged": True})
+
+    def write(self, line: dict[str, Any]) -> None:
+        with self.path.open("a", encoding="utf-8", newline="\n") as file:
+            file.write(json.dumps(line) + "\n")
 
     def close(self) -> None:
         self.bar.close()

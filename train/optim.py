@@ -8,6 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from minitf_train.recipe import Optim
+from minitf_train.shards import split_like, whole
+
+STACKED = 2**24  # the most numbers to orthogonalize at once
 
 
 def rate_at(progress: float, warmup: float, decay: str) -> float:
@@ -55,15 +58,17 @@ class MuonAdamW(torch.optim.AdamW):
             state["momentum"].lerp_(weight.grad, 1 - momentum)
             update = weight.grad.lerp(state["momentum"], momentum)  # Nesterov's look-ahead
             weight.grad = None  # so AdamW passes over it
-            if weight.shape[0] > weight.shape[1]:
-                weight, update = weight.T, update.T
-            by_shape[weight.shape].append((weight, update))
+            by_shape[min(weight.shape), max(weight.shape)].append((weight, update))
 
-        for shape, members in by_shape.items():
-            updates = orthogonalize(torch.stack([update for _, update in members]).to(self.muon_dtype))
-            size = 0.2 * math.sqrt(shape[1])  # the size of a typical AdamW update, so one learning rate serves both
-            for (weight, _), update in zip(members, updates, strict=True):
-                weight.mul_(1 - rate * weight_decay).add_(update, alpha=-rate * size)
+        for (rows, columns), members in by_shape.items():
+            size = 0.2 * math.sqrt(columns)  # the size of a typical AdamW update, so one learning rate serves both
+            count = max(1, STACKED // (rows * columns))
+            for some in (members[start : start + count] for start in range(0, len(members), count)):
+                # It takes whole matrices. Where they are split, each process gathers them and keeps its own rows.
+                wide = [whole(update) if len(update) == rows else whole(update).T for _, update in some]
+                for (weight, _), update in zip(some, orthogonalize(torch.stack(wide).to(self.muon_dtype)), strict=True):
+                    own = split_like(update if len(weight) == rows else update.T, weight)
+                    weight.mul_(1 - rate * weight_decay).add_(own, alpha=-rate * size)
 
 
 def make_optimizer(model: nn.Module, optim: Optim, precision: str) -> MuonAdamW:

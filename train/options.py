@@ -24,6 +24,7 @@ class Train(Recipe):
     resume: bool = False  # Go on with the run in --output-dir.
     push_to_hub: Annotated[str | None, arg(metavar="REPO")] = None  # Upload the result. A new repo is private.
     public: bool = False  # With --push-to-hub: make a new repo public.
+    report_to: tuple[Literal["tensorboard", "wandb", "trackio"], ...] = ()  # Also send the curves to these.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +73,9 @@ class Generate(Writing):
     model: ModelName  # A folder or a Hub id, of a model or an adapter.
     prompt: Annotated[Positional[str], arg(metavar="PROMPT")] = ""
     temperature: float = 0.8  # 0 always takes the likeliest token.
+    input: File = None  # A prompt on each line. The result is a line of JSON for each.
+    output: File = None
+    encoding: str | None = None  # Of the input. Needed only for one-byte encodings such as cp1252.
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,36 @@ class Evaluate(Reading):
 
 
 @dataclass(frozen=True)
+class Doctor:
+    """Examine a run that has finished, has failed or is still going."""
+
+    run: Annotated[Positional[Path], arg(metavar="RUN")]  # Its folder.
+    json: bool = False  # Print the findings as JSON.
+    output: File = None  # Also write the report, as HTML.
+
+
+@dataclass(frozen=True)
+class Explain:
+    """Draw where each attention head looks."""
+
+    model: ModelName  # A folder or a Hub id, of a model or an adapter.
+    text: Annotated[Positional[str], arg(metavar="TEXT")]  # A translator translates it, and a language model reads it.
+    output: Annotated[Path, arg(metavar="FILE.png")]  # Or .svg or .pdf.
+    kind: Literal["encoder", "decoder", "cross"] | None = None  # Only this kind of attention.
+    layers: tuple[int, ...] = ()  # Only these layers, counted from 1.
+    base: Base = None  # An adapter's base model, if it has moved.
+
+
+@dataclass(frozen=True)
+class Demo:
+    """Serve a page on which to try a model and look inside it. Only this machine can reach it."""
+
+    model: ModelName  # A folder or a Hub id, of a model or an adapter.
+    port: int | None = None  # By default, the first free one from 7860.
+    base: Base = None  # An adapter's base model, if it has moved.
+
+
+@dataclass(frozen=True)
 class Push:
     """Upload a model or an adapter to the Hugging Face Hub."""
 
@@ -120,5 +154,6 @@ class Export:
 
     model: ModelName  # A folder or a Hub id, of a model or an adapter.
     folder: Annotated[Positional[Path], arg(metavar="DIR")]
-    format: Literal["merged"]  # merged: an adapter and its base as one standalone model.
+    format: Literal["merged", "int8", "int4", "ctranslate2", "gguf"]  # An adapter is merged with its base first.
+    precision: Literal["fp32", "int8"] = "fp32"  # Of a ctranslate2 export.
     base: Base = None  # An adapter's base model, if it has moved.

@@ -60,7 +60,8 @@ def backward(
     for number, part in enumerate(parts, 1):
         # A process with nothing to do still has to join the exchange of gradients, so it adds zeros.
         weight = 1 / examples.labels(rows) if len(part) else 0.0
-        with accelerator.no_sync(model) if number < len(parts) else nullcontext():
+        accelerator.sync_gradients = number == len(parts)
+        with nullcontext() if accelerator.sync_gradients else accelerator.no_sync(model):
             loss = weight * loss_of(model, examples, part if len(part) else rows[:1], accelerator.device, optim)
             accelerator.backward(loss * undo_averaging)
         total += loss.detach()
@@ -75,8 +76,9 @@ def mean_loss(
     model = accelerator.unwrap_model(model).eval()
     total = torch.zeros((), device=accelerator.device)
     for rows in batches:
-        for part in filter(len, own_parts(accelerator, examples, rows, micro_tokens)):
-            total += loss_of(model, examples, part, accelerator.device)
+        for part in own_parts(accelerator, examples, rows, micro_tokens):
+            # Where the weights are split, a process with nothing to do still has to send its share of them.
+            total += bool(len(part)) * loss_of(model, examples, part if len(part) else rows[:1], accelerator.device)
     model.train()
     return accelerator.reduce(total, "sum").item() / sum(map(examples.labels, batches))
 

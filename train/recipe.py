@@ -44,6 +44,7 @@ class Model(Settings):
     activation: Literal["relu", "gelu", "swiglu"] | None = None
     bias: bool | None = None
     qk_norm: bool | None = None  # Normalise each head's queries and keys.
+    cross_query_norm: bool | None = None  # With QK-norm: also cross-attention's queries, which CTranslate2 can't do.
     sliding_window: Count | None = None  # How many target tokens the decoder's self-attention sees.
     scale_embedding: bool | None = None  # Multiply embeddings by the square root of the width.
     tie_word_embeddings: bool | None = None  # Use the target embeddings as the output layer.
@@ -166,6 +167,7 @@ BUDGETS = ("minutes", "epochs", "steps")
 TASKS_WITH = {
     ("source_lang", "target_lang", "model.encoder_layers", "model.decoder_layers"): ("translate",),
     ("vocabulary.source_size", "vocabulary.target_size", "split.max_words", "batch.pairs", "decoding."): ("translate",),
+    ("model.cross_query_norm",): ("translate",),
     ("split.valid_pairs", "split.test_pairs"): ("translate", "instruct"),
     ("model.num_hidden_layers", "batch.context"): ("lm", "instruct"),
     ("tokenizer", "vocabulary.size", "split.tail"): ("lm",),

@@ -1,4 +1,4 @@
-"""The end of a run: its scores, `results.json`, the card, and what is printed."""
+"""The end of a run: its scores, `results.json`, the card, the report, and what is printed."""
 
 import json
 from pathlib import Path
@@ -9,9 +9,14 @@ from minitf_hub.layout import RESULTS_FILE
 from minitf_hub.load import Loaded, load, on_best_device
 from minitf_train.checkpoint import State
 from minitf_train.console import say
-from minitf_train.folder import staged
+from minitf_train.doctor.examination import examine, read_run
+from minitf_train.doctor.finding import describe
+from minitf_train.folder import REPORT_FILE, staged
 from minitf_train.preparation import Prepared
+from minitf_train.report import render_report
+from minitf_train.storage import write_atomically
 from minitf_train.tasks.by_name import TASKS
+from minitf_train.terminal import show
 
 RESULTS_FORMAT = 1
 
@@ -37,16 +42,20 @@ def report(state: State, prepared: Prepared, start: Loaded | None, machine: str,
         "parameters": total,
         "trained_parameters": trained,
         "hardware": machine,
-        "data": prepared.data_report,
+        "data": prepared.specimen.data,
     }
     with staged(folder) as stage:
         (stage / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
         write_card(stage, saved, results, base=start)
 
-    print(*samples, "", sep="\n")
+    show("\n".join([*samples, "", ""]))
     if before:
         print(f"Before: {task.summarise(before)}")
     title = "Validation:" if held_out["test"] is held_out["valid"] else "Test:"
     print(f"{'After: ' if before else title} {task.summarise(test)}")
     if unfinished := test.get("unfinished"):
-        say(f"{unfinished:,} of the model's texts reached the length limit before they ended. Train for longer.")
+        say(f"{unfinished:,} of the model's texts reached the length limit before they ended.")
+    run = read_run(folder)
+    findings = examine(run, saved.model, saved.tokenizer)
+    write_atomically(folder / REPORT_FILE, render_report(run, findings).encode())
+    print(f"\n{describe(findings)}\nThe curves and the samples are in {folder / REPORT_FILE}")

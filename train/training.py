@@ -1,9 +1,12 @@
 """One run from end to end: prepare, build the model, fit it, save it and score it."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import transformers
 from accelerate import Accelerator
@@ -16,25 +19,33 @@ from minitf_hub.load import load_base
 from minitf_train import hardware
 from minitf_train.checkpoint import State
 from minitf_train.console import say
+from minitf_train.doctor.wiring import check_causality
 from minitf_train.folder import STATE_FILE, staged
 from minitf_train.loop import Diverged, fit
-from minitf_train.models import build_model
-from minitf_train.optim import make_optimizer
+from minitf_train.models import build_model, make_config
 from minitf_train.parallel import on_main_process
-from minitf_train.preparation import Setup
+from minitf_train.preparation import Prepared, Setup
 from minitf_train.recipe import Recipe
+from minitf_train.recipe_files import flat_settings
 from minitf_train.results import report
+from minitf_train.samples import answer
 from minitf_train.speed import use_fastest_attention
+from minitf_train.spreading import spread
 from minitf_train.tasks.by_name import TASKS
 
+SAMPLES = 3
 
-def train(recipe: Recipe, claimed: Path | None) -> None:
+
+def train(recipe: Recipe, claimed: Path | None, trackers: Sequence[str] = ()) -> None:
     """`claimed` is the run's folder, which only the main process knows at first."""
     transformers.logging.disable_progress_bar()
-    accelerator = hardware.start_accelerator(recipe.precision)
+    accelerator = hardware.start_accelerator(recipe.precision, trackers, claimed)
     folder = on_main_process(accelerator, lambda: claimed)
     assert folder
     task = TASKS[recipe.task]
+    if hardware.launched_with_engine("DEEPSPEED") and recipe.optim.name == "muon":
+        say("DeepSpeed cuts the matrices up and Muon needs them whole, so this run uses AdamW. FSDP2 keeps Muon.")
+        recipe = replace(recipe, optim=replace(recipe.optim, name="adamw"))
     with advice_on_failure(recipe, folder):
         start = on_main_process(accelerator, lambda: load_base(recipe.from_, recipe.task) if recipe.from_ else None)
         prepared = on_main_process(accelerator, lambda: task.prepare(recipe, Setup(folder, start, accelerator)))
@@ -42,8 +53,8 @@ def train(recipe: Recipe, claimed: Path | None) -> None:
     with advice_on_failure(recipe, folder):
         model = build_model(recipe, prepared.config, start).to(accelerator.device)
         use_fastest_attention(model, prepared.train)
-        optimizer = make_optimizer(model, recipe.optim, accelerator.mixed_precision)
-        state = State(model, optimizer, accelerator.scaler, prepared.identity)
+        on_main_process(accelerator, lambda: refuse_a_leak(model))
+        state = spread(accelerator, model, recipe.optim, prepared.identity)
         announce(state, accelerator, recipe, folder)
         if prepared.resuming:
             state.load(folder / STATE_FILE)
@@ -51,11 +62,17 @@ def train(recipe: Recipe, claimed: Path | None) -> None:
                 state.progress.overfitted = 0
             say(f"Going on from step {state.progress.step:,}.")
 
-        fit(accelerator, state, prepared.train, prepared.valid, recipe, folder)
+        if trackers:  # They get the numbers, and none of a user's text or paths.
+            settings = {key: value for key, value in flat_settings(recipe).items() if isinstance(value, int | float)}
+            accelerator.init_trackers("minitf", settings)
+        # One process alone can't run a model whose weights are split.
+        samples = list if accelerator.is_fsdp2 else partial(sample, model, prepared)
+        fit(accelerator, state, prepared.train, prepared.valid, recipe, folder, samples)
+        weights = state.best or state.weights()
         accelerator.end_training()
         if accelerator.is_main_process:
-            if state.best:
-                state.set_weights(state.best)
+            model = build_model(recipe, make_config(recipe, prepared.tokenizer, start), start)  # whole, and unwrapped
+            model.load_state_dict(weights, strict=False)
             with staged(folder) as stage:
                 if start and recipe.lora:
                     save_adapter(model, start, stage)
@@ -63,6 +80,17 @@ def train(recipe: Recipe, claimed: Path | None) -> None:
                     model.save_pretrained(stage)
                 prepared.tokenizer.save_pretrained(stage)
             report(state, prepared, start, hardware.describe(accelerator), folder)
+
+
+def refuse_a_leak(model: Any) -> None:
+    for finding in check_causality(model):
+        raise UserError(f"This model can see the token that it should predict, so training is pointless.\n{finding}")
+
+
+def sample(model: Any, prepared: Prepared) -> list[tuple[str, str]]:
+    answers = answer(model.eval(), prepared.tokenizer, prepared.specimen.questions[:SAMPLES])
+    model.train()
+    return [(each.question, each.text) for each in answers]
 
 
 def announce(state: State, accelerator: Accelerator, recipe: Recipe, folder: Path) -> None:

@@ -8,10 +8,10 @@ import transformers
 from safetensors import SafetensorError
 
 from minitf_hub.card import write_card
+from minitf_hub.convert.merge import probe
 from minitf_hub.errors import UserError, first_line
 from minitf_hub.folders import new_folder
 from minitf_hub.load import Loaded, load, load_tokenizer, read_json
-from minitf_hub.merge import probe
 from minitf_hub.remote import find_folder
 from minitf_hub.writing import default_generation
 from modeling_minitf import MiniTFForCausalLM, MiniTFLMConfig

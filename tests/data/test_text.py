@@ -36,7 +36,7 @@ def documents(*names, columns=(), encoding=None):
         ("notepad.txt", CHINESE.replace("\n", "\r\n").encode("utf-16")),
         ("old.txt", CHINESE.encode("gbk")),
         ("packed.txt.gz", gzip.compress(CHINESE.encode())),
-        ("one.jsonl", json.dumps({"id": 1, "Text": CHINESE.replace("\n", "\r\n")}).encode()),
+        ("one.jsonl", json.dumps({"tags": ["a", "b"], "text": CHINESE.replace("\n", "\r\n")}).encode()),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -52,6 +52,11 @@ def test_each_record_and_each_file_of_a_folder_is_a_document():
     pq.write_table(pa.table({"text": ["four", None, " "]}), "texts/c.parquet")
     Path("texts/d.png").write_bytes(b"\x89PNG")
     assert documents("texts") == ["# One\n\n\tindented  \n", "two, and", "three", "four"]
+
+
+def test_a_csv_may_have_one_column_and_texts_of_many_lines():
+    Path("one.csv").write_text('Text\n"a, b\n\nc\nd"\n"say ""e"""\n', encoding="utf-8")
+    assert documents("one.csv") == ["a, b\n\nc\nd", 'say "e"']
 
 
 def test_a_long_text_is_cut_between_paragraphs_and_nothing_is_lost():
@@ -111,7 +116,7 @@ def test_training_windows_have_no_padding_and_move_between_epochs():
 
 
 def test_a_corpus_is_read_and_batched_without_being_held_in_memory():
-    Path("large.txt").write_text(toy_text() * 1000, encoding="utf-8")
+    Path("large.txt").write_text(toy_text().replace("\n", " ") * 1000, encoding="utf-8")
     np.zeros(5_000_000, "<i4").tofile("tokens")
     tracemalloc.start()
     assert Text(["large.txt"], (), None, "data").bytes > 20_000_000

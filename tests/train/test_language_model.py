@@ -21,10 +21,11 @@ def test_pretraining_learns_the_toy_text_and_writes_more_of_it(pretrained):
     assert set(sentences) <= {english for _, english in toy_pairs()}
 
 
-def test_the_scores_are_those_of_the_last_tenth_by_the_models_own_loss(text_file):
+def test_the_scores_are_those_of_the_last_tenth_by_the_models_own_loss():
+    Path("short.txt").write_text(toy_text()[:3500], encoding="utf-8")
     flags = ("--tokenizer", "char", "--steps", 3, "--output-dir", "run")
-    minitf("train", "--data", text_file, *TINY_LM, *flags).succeeded()
-    tail = toy_text()[int(0.9 * len(toy_text())) :]
+    minitf("train", "--data", "short.txt", *TINY_LM, *flags).succeeded()
+    tail = toy_text()[3150:3500]
     model, tokenizer = AutoModelForCausalLM.from_pretrained("run"), AutoTokenizer.from_pretrained("run")
     ids = torch.tensor([[2, *tokenizer(tail).input_ids, 2]])
     nats = 0
@@ -107,7 +108,7 @@ def test_instruction_tuning_teaches_answers_that_end_with_no_new_token(pretraine
 
 
 def test_an_instruction_adapter_chats_before_and_after_merging(pretrained, instructions_file):
-    flags = ("--data", instructions_file, "--lora", "--steps", 150)
+    flags = ("--data", instructions_file, "--lora", "--steps", 200, "--optim.learning-rate", 0.02)
     minitf("train", "--recipe", "instruct", "--from", pretrained, *flags).succeeded()
     minitf("export", "runs/instruct", "merged", "--format", "merged").succeeded()
     for model in ("runs/instruct", "merged"):

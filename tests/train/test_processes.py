@@ -1,18 +1,14 @@
 """`accelerate launch train/run.py`, with two real processes."""
 
 import signal
-import socket
-import sys
 
 import pytest
 from torch.testing import assert_close
 
 from minitf_train import loop
 
-from running import QUICK, ROOT, TINY, in_process, metrics_of, minitf, results_of, weights_of
-
-# Batches of 97 split unevenly and end the epoch on a single pair, which leaves one process without work.
-SAME_BATCHES = (*TINY, "--steps", 10, "--batch.pairs", 97, "--precision", "fp32")
+from launching import SAME_BATCHES, assert_same_within_rounding, launch
+from running import QUICK, TINY, minitf, results_of, weights_of
 
 SECOND_PROCESS_CRASHES = """
 import os, sys, torch
@@ -28,26 +24,11 @@ sys.exit(cli.main(["train", *sys.argv[1:]]))
 """
 
 
-def launch(*flags, launcher=("--multi_gpu", "--num_processes", 2), script=ROOT / "train" / "run.py"):
-    with socket.socket() as spare:
-        spare.bind(("127.0.0.1", 0))
-        address = ("--main_process_ip", "127.0.0.1", "--main_process_port", spare.getsockname()[1])
-    accelerate = (sys.executable, "-m", "accelerate.commands.launch")
-    return in_process(*accelerate, *launcher, *address, script, *flags)
-
-
 @pytest.fixture(scope="module")
 def alone(toy_file, tmp_path_factory):
     folder = tmp_path_factory.mktemp("alone")
     minitf("train", "--data", toy_file, "--output-dir", folder, *SAME_BATCHES).succeeded()
     return folder
-
-
-def assert_same_within_rounding(folder, other):
-    for name in ("loss", "valid_loss", "grad_norm"):
-        expected = [line[name] for line in metrics_of(other) if name in line]
-        assert [line[name] for line in metrics_of(folder) if name in line] == pytest.approx(expected, rel=1e-4)
-    assert_close(weights_of(folder), weights_of(other), atol=2e-4, rtol=0)
 
 
 def test_accumulation_gives_the_losses_and_weights_of_one_batch(toy_file, alone):

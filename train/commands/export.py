@@ -1,11 +1,21 @@
 """`minitf export`."""
 
-from minitf_hub.merge import export_merged
+from minitf_hub.convert.export import export
+from minitf_hub.errors import UserError, command
+from minitf_hub.layout import GGUF_FILE
 from minitf_train.next_steps import first_use
 from minitf_train.options import Export
 
 
 def run(options: Export) -> None:
-    difference = export_merged(options.model, options.folder, options.base)
-    print(f"Saved in {options.folder}. Its logits are within {difference:.0e} of the original's. Next:")
-    print(f"  {first_use(options.folder)}")
+    if options.precision != "fp32" and options.format != "ctranslate2":
+        raise UserError("--precision is for --format ctranslate2.")
+    done = export(options.model, options.folder, options.format, options.base, options.precision == "int8")
+    size = f"{done.bytes / 1e6:,.1f} MB of weights, {done.bytes / done.fp32_bytes:.0%} of their size in fp32"
+    gguf = options.format == "gguf"
+    use = (
+        command("llama-completion", "-m", options.folder / GGUF_FILE, "-p", "PROMPT")
+        if gguf
+        else first_use(options.folder)
+    )
+    print(f"Saved in {options.folder}: {size}.\n{done.agreement}\nNext:\n  {use}")

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from minitf_hub.errors import UserError
@@ -19,6 +20,9 @@ def run(request: Request) -> None:
     base, wanted = recipe.from_, request.output_dir
     if base and (wanted or Path("runs")).resolve().is_relative_to(base):
         raise UserError(f"The run would be written inside {base}, which must stay as it is. Use another --output-dir.")
+    for tracker in request.report_to:
+        if not find_spec(tracker):  # Accelerate would pass over it without a word
+            raise UserError(f"--report-to {tracker} needs its library. Install it with: pip install {tracker}")
     if repo and is_main_process():
         from minitf_hub.push import check_destination, local_base_error
 
@@ -32,7 +36,7 @@ def run(request: Request) -> None:
 
         from minitf_train.training import train
 
-        train(recipe, folder)
+        train(recipe, folder, request.report_to)
     if folder is None:
         return
     from minitf_train.next_steps import after_training

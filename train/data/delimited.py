@@ -21,12 +21,26 @@ def read_delimited(name: str, text: str, suffix: str, columns: Sequence[str]) ->
     separator = find_separator(lines, suffix)
     if separator is None:
         return Table(name, [(number, (line,)) for number, line in enumerate(lines, 1)], is_plain_text=True)
+    return read_separated(name, lines, separator, columns)
+
+
+def read_separated(name: str, lines: list[str], separator: str, columns: Sequence[str]) -> Table:
     if separator != "\t":
         cure = f"Quote cells that contain a {'comma' if separator == ',' else repr(separator)}."
         return from_grid(name, quoted_rows(name, lines, separator), columns, "line", cure)
     plain = ((number, line.split("\t")) for number, line in enumerate(lines, 1))
     rows = quoted_rows(name, lines, "\t") if has_quoting("\n".join(lines)) else plain
     return from_grid(name, rows, columns, "line", "Remove the tabs inside its texts.")
+
+
+def read_titled(name: str, text: str, suffix: str, titles: Sequence[str]) -> Table:
+    """Long texts span many lines, and may be the only column. So where a header is known, it settles the separator."""
+    lines = split_lines(text) or [""]
+    separator = max("\t,;|" if suffix == ".tsv" else ",;\t|", key=lines[0].count)
+    header = {cell.strip(' "').casefold() for cell in lines[0].split(separator)}
+    if header.isdisjoint(title.casefold() for title in titles):
+        return read_delimited(name, text, suffix, titles)
+    return read_separated(name, lines, separator, titles)
 
 
 def find_separator(lines: list[str], suffix: str) -> str | None:

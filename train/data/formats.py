@@ -79,7 +79,7 @@ def json_records(name: str, text: str) -> tuple[Iterator[tuple[int, Any]], str, 
 def list_records(document: Any) -> list[Any]:
     if isinstance(document, list):
         return document if any(isinstance(item, list | dict) for item in document[:1]) else [document]
-    if isinstance(document, dict) and not any(map(is_conversation, document.values())):
+    if isinstance(document, dict) and not is_one_record(document):
         lists = {key: value for key, value in document.items() if isinstance(value, list)}
         if len(lists) == 1:
             return next(iter(lists.values()))
@@ -88,8 +88,10 @@ def list_records(document: Any) -> list[Any]:
     return [document]
 
 
-def is_conversation(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(turn, dict) and "role" in turn for turn in value[:1])
+def is_one_record(document: dict[str, Any]) -> bool:
+    """A text or a conversation, whose lists are its own fields and not further records."""
+    firsts = [value[0] for value in document.values() if isinstance(value, list) and value]
+    return isinstance(document.get("text"), str) or any(isinstance(turn, dict) and "role" in turn for turn in firsts)
 
 
 def as_cells(values: Sequence[Any]) -> list[str]:

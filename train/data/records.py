@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from minitf_hub.errors import UserError
 from minitf_train.data import tatoeba
+from minitf_train.data.delimited import read_titled
 from minitf_train.data.files import decode, read_bytes
 from minitf_train.data.formats import JSON, json_records, parquet_records, read_file, unpacked_name
 from minitf_train.data.hub_dataset import HubSplit, is_hub_id, open_hub_dataset
@@ -78,6 +79,9 @@ def groups(source: Source, titles: Sequence[str], encoding: str | None) -> list[
     if suffix in JSON:
         records, unit, _ = json_records(str(source), decode(read_bytes(source), source, encoding)[0])
         return [(f"{source}, {unit}", records)]
+    if suffix in (".csv", ".tsv"):
+        table = read_titled(str(source), decode(read_bytes(source), source, encoding)[0], suffix, titles)
+        return groups(table, titles, encoding)
     return [group for table in read_file(source, titles, encoding) for group in groups(table, titles, encoding)]
 
 

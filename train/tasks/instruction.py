@@ -3,18 +3,18 @@
 from typing import Any
 
 from minitf_hub.errors import UserError
-from minitf_hub.prompts import add_chat_template, encode_chat
-from minitf_hub.writing import Sampling, write
+from minitf_hub.prompts import add_chat_template
 from minitf_train.console import say
 from minitf_train.data.answers import Answers
 from minitf_train.data.instructions import hold_out, read_instructions
-from minitf_train.preparation import Prepared, Setup
+from minitf_train.doctor.specimen import QUESTIONS, ROWS, spread
+from minitf_train.preparation import Encoded, Prepared, Setup
 from minitf_train.recipe import Recipe
+from minitf_train.samples import reply
 from minitf_train.sizing import with_context
 from minitf_train.tasks.loss import total_loss
 
 REPLIES, SAMPLES = 20, 5
-SLACK = 64  # tokens that a reply may take beyond twice its reference
 
 
 def prepare(recipe: Recipe, setup: Setup) -> Prepared:
@@ -41,8 +41,17 @@ def prepare(recipe: Recipe, setup: Setup) -> Prepared:
     say(f"{sizes}{data.drops}")
     train, valid, test = (examples[name] for name in counts)
     say(f"As the model sees them:\n  {tokenizer.decode(train.rows[0][0].tolist())[:400]!r}")
-    held_out, report = {"valid": valid, "test": test}, counts | {"dropped": dict(data.drops.counts)}
-    return setup.finish(recipe, tokenizer, (train, valid), int(train.lengths.sum()), held_out, report, data.datasets)
+    encoded = Encoded(
+        train,
+        valid,
+        tokens=int(train.lengths.sum()),
+        held_out={"valid": valid, "test": test},
+        counts=counts | {"dropped": dict(data.drops.counts)},
+        datasets=data.datasets,
+        rows=[("", each.messages[-1]["content"], "") for each in spread(train.conversations, ROWS)],
+        questions=[each.messages for each in spread(valid.conversations, QUESTIONS // 2)],
+    )
+    return setup.finish(recipe, tokenizer, encoded)
 
 
 def measure(model: Any, tokenizer: Any, held_out: Answers) -> dict[str, Any]:
@@ -54,13 +63,10 @@ def test(model: Any, tokenizer: Any, held_out: Answers) -> tuple[dict[str, Any],
     """Writing is slow, so the model replies to only a few of the questions."""
     samples, unfinished = [], 0
     for messages, *_ in held_out.conversations[:REPLIES]:
-        prompt = encode_chat(tokenizer, messages[:-1], to_answer=True)
-        usual = len(encode_chat(tokenizer, messages)) - len(prompt)
-        room = min(2 * usual + SLACK, model.config.max_position_embeddings - len(prompt))
-        reply = write(model, tokenizer, prompt, Sampling(max_new_tokens=room))
-        unfinished += not reply.finished
+        written = reply(model, tokenizer, messages)
+        unfinished += written.overran
         question, answer = (" ".join(message["content"].split()) for message in messages[-2:])
-        samples.append(f"{question}\n  model:     {' '.join(reply.text.split())}\n  reference: {answer}")
+        samples.append(f"{question}\n  model:     {' '.join(written.text.split())}\n  reference: {answer}")
     return measure(model, tokenizer, held_out) | {"replies": len(samples), "unfinished": unfinished}, samples[:SAMPLES]
 
 

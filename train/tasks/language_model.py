@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,9 @@ from minitf_train.console import say
 from minitf_train.data.packed import Packed, write_tokens
 from minitf_train.data.text import Text
 from minitf_train.data.text_vocabulary import character_vocabulary, train_bpe
+from minitf_train.doctor.specimen import QUESTIONS, ROWS, spread
 from minitf_train.folder import CHECKPOINT
-from minitf_train.preparation import Prepared, Setup
+from minitf_train.preparation import Encoded, Prepared, Setup
 from minitf_train.recipe import Recipe, Vocabulary
 from minitf_train.sizing import text_vocabulary_size, with_context
 from minitf_train.tasks.loss import total_loss
@@ -23,6 +26,7 @@ from minitf_train.tasks.loss import total_loss
 MIN_CHARACTERS = 1000
 VOCABULARY_SAMPLE = 20_000_000  # characters. Learning BPE holds every different word in memory.
 SAMPLES = 3
+OPENING = 12  # characters of a held-out line, for the model to go on from
 
 
 @dataclass(frozen=True)
@@ -62,16 +66,26 @@ def prepare(recipe: Recipe, setup: Setup) -> Prepared:
     train = Packed(scratch / "train.tokens", context, shifting=True)
     if not (setup.stored and train.path.exists()):
         write_tokens(data.documents(0, end), tokenizer, train.path)
-    documents = texts["valid"].documents() if "valid" in texts else data.documents(end)
-    valid = test = hold_out(documents, tokenizer, scratch / "valid.tokens", context)
+    validation = texts["valid"].documents if "valid" in texts else partial(data.documents, end)
+    valid = test = hold_out(validation(), tokenizer, scratch / "valid.tokens", context)
     if "test" in texts:
         test = hold_out(texts["test"].documents(), tokenizer, scratch / "test.tokens", context)
 
     counts = {"train": train.size(), "valid": valid.examples.size(), "test": test.examples.size()}
     say(f"{data.characters:,} characters from {len(data.sources):,} source(s), and a vocabulary of {len(tokenizer):,}.")
     say("{train:,} tokens for training and {valid:,} for validation.".format(**counts))
-    held_out = {"valid": valid, "test": test}
-    return setup.finish(recipe, tokenizer, (train, valid.examples), train.size(), held_out, counts, data.datasets)
+    openings = [line[:OPENING] for text in islice(validation(), 100) for line in text.split("\n") if line.strip()]
+    encoded = Encoded(
+        train,
+        valid.examples,
+        tokens=train.size(),
+        held_out={"valid": valid, "test": test},
+        counts=counts,
+        datasets=data.datasets,
+        rows=[("", document[:200], "") for document in islice(data.documents(0, end), ROWS)],
+        questions=[opening.rpartition(" ")[0] or opening for opening in spread(openings or [""], QUESTIONS // 2)],
+    )
+    return setup.finish(recipe, tokenizer, encoded)
 
 
 def hold_out(documents: Iterator[str], tokenizer: Any, path: Path, context: int) -> HeldOut:

@@ -18,7 +18,8 @@ from minitf_train.data.pairs import Corpus, Pair
 from minitf_train.data.read import Hints, read_corpus, read_published_split
 from minitf_train.data.split import Splits, split
 from minitf_train.data.vocabulary import train_tokenizer
-from minitf_train.preparation import Prepared, Setup
+from minitf_train.doctor.specimen import QUESTIONS, ROWS, spread
+from minitf_train.preparation import Encoded, Prepared, Setup
 from minitf_train.recipe import Recipe, Vocabulary
 from minitf_train.scoring import bleu_for, score
 from minitf_train.sizing import vocabulary_sizes
@@ -51,9 +52,22 @@ def prepare(recipe: Recipe, setup: Setup) -> Prepared:
     say(corpus)
     say("{train:,} pairs for training, {valid:,} for validation and {test:,} for the test.".format(**counts))
     show_tokens(train, tokenizer)
-    held_out, report = {"valid": splits.valid, "test": splits.test}, counts | {"dropped": dict(corpus.drops.counts)}
-    datasets = [origin.dataset for origin in corpus.origins]
-    return setup.finish(recipe, tokenizer, (train, valid), int(train.lengths.sum()), held_out, report, datasets)
+    encoded = Encoded(
+        train,
+        valid,
+        tokens=int(train.lengths.sum()),
+        held_out={"valid": splits.valid, "test": splits.test},
+        counts=counts | {"dropped": dict(corpus.drops.counts)},
+        datasets=[origin.dataset for origin in corpus.origins],
+        rows=with_places(splits.train),
+        unseen_rows=with_places(splits.valid),
+        questions=[(pair.source, pair.target) for pair in spread(splits.valid, QUESTIONS)],
+    )
+    return setup.finish(recipe, tokenizer, encoded)
+
+
+def with_places(pairs: Sequence[Pair]) -> list[tuple[str, str, str]]:
+    return [(pair.source, pair.target, f"{pair.file} {pair.line}") for pair in spread(pairs, ROWS)]
 
 
 def read_texts(recipe: Recipe, start: Loaded | None) -> Texts:
