@@ -12,7 +12,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from minitf_hub.load import load
 
-from running import minitf, results_of, weights_of
+from running import QUICK, minitf, results_of, weights_of
 
 STORED = Path(__file__).parent / "stored" / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_bytes())
@@ -34,3 +34,19 @@ def test_a_stored_recipe_and_checkpoint_resume(toy_file):
     assert_close(weights_of("run"), weights_of(STORED / "model"), atol=0, rtol=0)
     minitf("train", "--resume", "--output-dir", "run", "--steps", 30).succeeded()
     assert results_of("run")["valid"]["loss"] < results_of(STORED / "model")["valid"]["loss"]
+
+
+def test_a_fine_tune_whose_recipe_lacks_newer_settings_resumes(toy_file):
+    flags = ("--data", toy_file, "--steps", 2, "--decoding.beams", 1, *QUICK)
+    minitf("train", "--from", STORED / "model", "--output-dir", "run", *flags).succeeded()
+    recipe = Path("run/recipe.toml")
+    lines = recipe.read_text(encoding="utf-8").splitlines(keepends=True)
+    older = [line for line in lines if not line.startswith(("task", "cross_query_norm", "word_dropout"))]
+    assert len(older) == len(lines) - 3
+    recipe.write_text("".join(older), encoding="utf-8")
+    minitf("train", "--resume", "--output-dir", "run", "--steps", 4).succeeded()
+    assert results_of("run")["steps"] == 4
+
+
+def test_the_doctor_reads_a_stored_run():
+    assert minitf("doctor", STORED / "model", "--json", "--output", "report.html").json()["ended"]

@@ -64,11 +64,11 @@ class Setup:
     def check(self, recipe: Recipe, digests: dict[str, str]) -> Recipe:
         """Refuse what a fine-tune or a resumed run may not change. `digests` identify the data, by its flags."""
         self.identity = digests | ({"from": weights_digest(self.start.model)} if self.start else {})
-        if self.start:
-            recipe = replace(recipe, model=inherit_architecture(recipe.model, self.start.model.config))
         if self.stored:
             check_settings(self.stored, recipe, self.folder)
             check_identity(read_record(self.folder / STATE_FILE)["identity"], self.identity, recipe)
+        if self.start:
+            recipe = replace(recipe, model=inherit_architecture(recipe.model, self.start.model.config))
         return recipe
 
     def tokenizer(self, learn: Callable[[], Any], translator: bool) -> Any:
