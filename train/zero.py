@@ -1,5 +1,6 @@
 """DeepSpeed's ZeRO keeps AdamW's state in flat buffers, cut among the processes. A checkpoint has it whole."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -24,7 +25,14 @@ def configure(accelerator: Accelerator, optimizer: torch.optim.Optimizer, optim:
     optimizer.param_groups = [group for group in optimizer.param_groups if group["params"]]  # it can't flatten nothing
 
 
+@dataclass
 class ZeroState(State):
+    def __post_init__(self) -> None:
+        """DeepSpeed links weights to their moments once, when only the first group has any. So all get them now."""
+        for flat in (flat for group in self.adam().param_groups for flat in group["params"]):
+            self.adam().state[flat] = {"step": flat.new_zeros(()), **{key: torch.zeros_like(flat) for key in MOMENTS}}
+        self.zero()._lazy_init_hp_params_optimizer_state()
+
     def weights(self) -> dict[str, Tensor]:
         from deepspeed.utils import safe_get_full_fp32_param
 
@@ -40,9 +48,7 @@ class ZeroState(State):
     def moments(self) -> dict[int, dict[str, Tensor]]:
         from deepspeed.utils import safe_get_full_optimizer_state
 
-        if not (states := self.adam().state):
-            return {}
-        step = next(iter(states.values()))["step"]
+        step = next(iter(self.adam().state.values()))["step"].cpu()
         return {
             index: {"step": step.clone(), **{key: safe_get_full_optimizer_state(weight, key).cpu() for key in MOMENTS}}
             for index, weight in enumerate(self.in_order())
@@ -53,10 +59,8 @@ class ZeroState(State):
 
         if not moments:
             return
-        for flat in (flat for group in self.adam().param_groups for flat in group["params"]):
-            zeros = {key: torch.zeros_like(flat) for key in MOMENTS}
-            self.adam().state[flat] = {"step": moments[0]["step"].to(flat.device, copy=True), **zeros}
-        self.zero()._lazy_init_hp_params_optimizer_state()  # as its own first step would, to link them to the weights
+        for state in self.adam().state.values():
+            state["step"].copy_(moments[0]["step"])
         for index, weight in enumerate(self.in_order()):
             for key in MOMENTS:
                 safe_set_full_optimizer_state(weight, moments[index][key].to(weight.device), key)
