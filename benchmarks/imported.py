@@ -23,7 +23,12 @@ def main(imported: str, original: str = "HuggingFaceTB/SmolLM2-135M-Instruct", r
     )
     written = [model.generate(prompt, **options) for model in models]
     logits = [model(written[1]).logits for model in models]
-    seconds = take_turns([lambda model=model: model.generate(prompt, **options) for model in models], rounds)
+
+    @torch.inference_mode()
+    def as_minitf_does() -> None:
+        ours.model.generate(prompt, **options)
+
+    seconds = take_turns([as_minitf_does, lambda: models[1].generate(prompt, **options)], rounds)
     row = {
         "largest logit difference": f"{(logits[0] - logits[1]).abs().max():.1e}",
         "same greedy tokens": f"{(written[0] == written[1])[0, -TOKENS:].sum()} of {TOKENS}",

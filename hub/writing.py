@@ -61,6 +61,7 @@ class Streamer:
         """`generate` calls this when it stops. Half a character is never shown."""
 
 
+@torch.inference_mode()
 def write(model: Any, tokenizer: Any, prompt: list[int], sampling: Sampling, show: Show = len) -> Written:
     """Write until the model ends the text or the tokens are used up. When the context fills, its older half goes."""
     context, streamer, ids = model.config.max_position_embeddings, Streamer(tokenizer, show, prompt), list(prompt)
