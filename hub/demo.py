@@ -24,7 +24,8 @@ def respond(
     if not text.strip() or len(text) > MOST_CHARACTERS:
         raise UserError(f"Type a text of 1 to {MOST_CHARACTERS:,} characters.")
     if model.config.is_encoder_decoder:
-        generate, last = generate_with(model, tokenizer, **beam_options(beams) | sampling.options()), []
+        generate = generate_with(model, tokenizer, **beam_options(beams) | sampling.options())
+        last: list[list[int]] = []
 
         def remembering(sources: list[list[int]]) -> list[list[int]]:
             outputs = generate(sources)

@@ -19,3 +19,11 @@ def spread(accelerator: Accelerator, model: Any, optim: Optim, identity: dict[st
     wrapped, optimizer = accelerator.prepare(model.train(), optimizer)
     trained = dict(zip(names, (weight for weight in model.parameters() if weight.requires_grad), strict=True))
     return kind(model, wrapped, trained, optimizer, accelerator.scaler, identity)
+
+
+def disband(accelerator: Accelerator, state: State) -> None:
+    """The wrapper goes first. If it outlived the process group, freeing it could deadlock with gloo's threads."""
+    if accelerator.num_processes > 1:
+        state.wrapped = None
+        accelerator.free_memory()
+    accelerator.end_training()

@@ -30,7 +30,7 @@ from minitf_train.recipe_files import flat_settings
 from minitf_train.results import report
 from minitf_train.samples import answer
 from minitf_train.speed import use_fastest_attention
-from minitf_train.spreading import spread
+from minitf_train.spreading import disband, spread
 from minitf_train.tasks.by_name import TASKS
 
 SAMPLES = 3
@@ -69,7 +69,7 @@ def train(recipe: Recipe, claimed: Path | None, trackers: Sequence[str] = ()) ->
         samples = list if accelerator.is_fsdp2 else partial(sample, model, prepared)
         fit(accelerator, state, prepared.train, prepared.valid, recipe, folder, samples)
         weights = state.best or state.weights()
-        accelerator.end_training()
+        disband(accelerator, state)
         if accelerator.is_main_process:
             model = build_model(recipe, make_config(recipe, prepared.tokenizer, start), start)  # whole, and unwrapped
             model.load_state_dict(weights, strict=False)
