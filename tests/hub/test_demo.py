@@ -58,9 +58,12 @@ def test_in_a_real_browser_markup_stays_text_and_nothing_leaves_the_machine(run,
             lambda url: not url.startswith(address), lambda route: outside.append(route.request.url) or route.abort()
         )
         page.goto(address)
-        page.get_by_label("Input").fill(MARKUP)
+        page.get_by_role("textbox", name="Input").fill(MARKUP)
         page.get_by_role("button", name=button).click()
         expect(page.locator("img[src^='data:image/png']")).to_be_visible(timeout=60_000)
-        assert page.get_by_label("Output").input_value().startswith(MARKUP if button == "Continue" else "")
+        assert (
+            page.get_by_role("textbox", name="Output").input_value().startswith(MARKUP if button == "Continue" else "")
+        )
         assert page.title() == "MiniTF" and not page.locator("img[src=x]").count()
+        page.screenshot(path="page.png", full_page=True)
         assert not outside

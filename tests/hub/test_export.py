@@ -8,12 +8,13 @@ from gguf import GGUFReader
 from safetensors import safe_open
 from transformers import AutoModel, AutoTokenizer
 
+from benchmarks.llama_cpp import compare
 from minitf_hub.convert import ctranslate2
 from minitf_hub.convert.export import export
 from minitf_hub.errors import UserError
 from minitf_train.data.text_vocabulary import character_vocabulary
 
-from running import minitf, results_of, without_our_package
+from running import TINY_LM, minitf, results_of, without_our_package
 from stand_in_hub import USER
 from toy import OPTIONS, tiny_model, toy_pairs, write_pairs
 
@@ -125,11 +126,10 @@ def test_what_gguf_cannot_express_is_refused_by_name(trained, pretrained):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [{}, dict(num_key_value_heads=2, qk_norm=True)])
-def test_llama_cpp_gives_our_token_ids_and_our_greedy_text(options, pretrained):
-    from benchmarks.llama_cpp import compare
-
-    save_random("lm", pretrained, hidden_size=128, max_position_embeddings=256, **options)
+@pytest.mark.parametrize("flags", [(), ("--model.num-key-value-heads", 1, "--model.qk-norm", True)])
+def test_llama_cpp_gives_our_token_ids_and_our_greedy_text(flags, text_file):
+    shape = ("--model.hidden-size", 64, "--model.max-position-embeddings", 128, *flags)
+    minitf("train", "--data", text_file, "--output-dir", "model", "--steps", 60, *TINY_LM, *shape).succeeded()
     minitf("export", "model", "out", "--format", "gguf").succeeded()
     rows = compare("model", Path("out/model.gguf"))
     assert len(rows) == 3 and all(row["same token ids"] and row["same 30 greedy tokens"] for row in rows)

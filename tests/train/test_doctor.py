@@ -96,9 +96,16 @@ def test_a_short_run_is_named_and_so_is_its_output(toy_file):
 
 
 def test_a_model_that_repeats_itself_is_named():
-    pairs = [(source, f"{target.split()[-1].strip('.')} " * 6) for source, target in toy_pairs()]
+    pairs = [(source, target + " again" * 5) for source, target in toy_pairs()]
     assert "output-repeats" in train(
-        write_pairs(Path("loops.tsv"), pairs), "--source-lang", "zh", "--target-lang", "en", steps=80
+        write_pairs(Path("loops.tsv"), pairs),
+        "--source-lang",
+        "zh",
+        "--target-lang",
+        "en",
+        "--model.max-position-embeddings",
+        32,
+        steps=80,
     )
 
 

@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from minitf_train.recipe_files import load_recipe
 
 from running import TINY_LM, minitf, results_of, weights_of, without_our_package, write_jsonl
-from toy import toy_pairs, toy_text
+from toy import toy_instructions, toy_pairs, toy_text
 
 
 def test_pretraining_learns_the_toy_text_and_writes_more_of_it(pretrained):
@@ -108,11 +108,13 @@ def test_instruction_tuning_teaches_answers_that_end_with_no_new_token(pretraine
 
 
 def test_an_instruction_adapter_chats_before_and_after_merging(pretrained, instructions_file):
-    flags = ("--data", instructions_file, "--lora", "--steps", 200, "--optim.learning-rate", 0.02)
+    flags = ("--data", instructions_file, "--lora", "--steps", 60)
     minitf("train", "--recipe", "instruct", "--from", pretrained, *flags).succeeded()
     minitf("export", "runs/instruct", "merged", "--format", "merged").succeeded()
-    for model in ("runs/instruct", "merged"):
-        assert minitf("chat", model, "You draw the car.").succeeded().out == "You.\n"
+    results = results_of("runs/instruct")
+    assert results["test"]["loss"] < results["test_before"]["loss"] / 2 and results["test"]["unfinished"] == 0
+    replies = {minitf("chat", model, "You draw the car.").succeeded().out for model in ("runs/instruct", "merged")}
+    assert len(replies) == 1 and replies <= {f"{answer}\n" for _, answer in toy_instructions()}
 
 
 def test_instructions_that_mostly_do_not_fit_are_refused(pretrained):

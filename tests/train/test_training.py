@@ -165,7 +165,7 @@ def test_bf16_and_gradient_checkpointing_train_to_about_the_same_loss(toy_file):
 def test_fp16_skips_the_steps_that_overflow_and_its_loss_scale_survives_a_resume(toy_file, monkeypatch):
     start_accelerator = hardware.start_accelerator
 
-    def with_loss_scaling(_):
+    def with_loss_scaling(*_):
         """As Accelerate sets itself up for fp16, which it does only on a GPU."""
         accelerator = start_accelerator("fp32")
         accelerator.state._mixed_precision, accelerator.native_amp = "fp16", True

@@ -74,7 +74,7 @@ def check_alignment(rows: Sequence[Sequence[str]], model: Any, tokenizer: Any, l
     unrelated = float((rise < usual / 6).mean())
     worst = [f"{rows[at][2]}: {sources[at][:60]}  →  {targets[at][:80]}" for at in rise.argsort()[:SHOWN]]
     cure = "look at these rows, and at `minitf data`. Mend or remove them, or choose other --columns."
-    if usual > 1 and unrelated > MOST_UNRELATED:
+    if usual > (0.5 if learned else 1.5) and unrelated > MOST_UNRELATED:
         evidence = (
             f"With the sources shuffled, a good pair's loss rises by {usual:.2f}. For {unrelated:.0%} of "
             f"{len(rows):,} sampled pairs it rises by under {usual / 6:.2f}. The worst:"
