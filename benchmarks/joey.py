@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from benchmarks.marian import plain_width
+from benchmarks.marian import LABEL_SMOOTHING, plain_width
 from minitf_train.data.pairs import Pair
 from minitf_train.preparation import Prepared
 from modeling_minitf.translation import translate
@@ -104,7 +104,7 @@ def settings(ours: Prepared, rate: float, decay: float, folder: str) -> dict[str
             "scheduling": "decaying",
             "weight_decay": decay,
             "clip_grad_norm": 1.0,
-            "label_smoothing": ours.recipe.optim.label_smoothing,
+            "label_smoothing": LABEL_SMOOTHING,
             "normalization": "tokens",
             "batch_type": "token",
             "batch_size": ours.recipe.batch.tokens,

@@ -17,6 +17,8 @@ from minitf_train.preparation import Prepared
 from minitf_train.speed import use_fastest_attention
 from minitf_train.spreading import spread
 
+LABEL_SMOOTHING = 0.1  # the usual one
+
 
 def plain_width(config: Any) -> int:
     """The width of a two-matrix feed-forward network with as many weights as this model's."""
@@ -47,6 +49,7 @@ def marian_like(config: Any) -> MarianMTModel:
 def train_marian(ours: Prepared, minutes: float, rate: float, decay: float) -> tuple[MarianMTModel, State]:
     # Marian is post-norm, which needs the longer warm-up.
     optim = replace(ours.recipe.optim, name="adamw", learning_rate=rate, weight_decay=decay, warmup=0.1)
+    optim = replace(optim, label_smoothing=LABEL_SMOOTHING, word_dropout=0.0)
     recipe = replace(ours.recipe, minutes=minutes, optim=optim)
     accelerator = hardware.start_accelerator("auto")
     torch.manual_seed(recipe.seed)

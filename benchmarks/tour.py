@@ -41,7 +41,7 @@ class NoPositions(SinusoidalPositions):
         return hidden, None
 
 
-def main(data: str = "tatoeba", steps: int = 800, folder: Path = Path("runs/tour")) -> None:
+def main(data: str = "tatoeba", steps: int = 600, folder: Path = Path("runs/tour")) -> None:
     """Every run is a small translator with the same steps and the same clean validation pairs."""
     folder.mkdir(parents=True, exist_ok=True)
     write_splits(data, folder)

@@ -25,7 +25,7 @@ NAMES = {"translate": "MiniTF `translate`", "tutorial": "MiniTF `tutorial`", "ma
 
 def main(
     test: Path,
-    minutes: tuple[float, ...] = (3, 10),
+    minutes: tuple[float, ...] = (3, 5, 10),
     contestants: tuple[Contestant, ...] = ("translate", "tutorial", "marian", "joeynmt"),
     marian: tuple[float, float] = (3e-3, 0.3),
     joeynmt: tuple[float, float] = (3e-3, 0.01),

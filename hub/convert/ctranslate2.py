@@ -19,7 +19,7 @@ def write_ctranslate2(model: Any, tokenizer: Any, folder: Path, int8: bool) -> N
     if config.qk_norm and config.is_encoder_decoder and config.cross_query_norm:
         raise UserError(
             "CTranslate2 can't express cross_query_norm: it has no norm for each head's queries in cross-attention. "
-            "Train with --model.cross-query-norm False, as the default recipe does, or use --format int8."
+            "Train with --model.no-cross-query-norm, as the default recipe does, or use --format int8."
         )
     options = {
         "num_heads": config.num_attention_heads,

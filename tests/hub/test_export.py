@@ -126,7 +126,7 @@ def test_what_gguf_cannot_express_is_refused_by_name(trained, pretrained):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("flags", [(), ("--model.num-key-value-heads", 1, "--model.qk-norm", True)])
+@pytest.mark.parametrize("flags", [(), ("--model.num-key-value-heads", 1, "--model.qk-norm")])
 def test_llama_cpp_gives_our_token_ids_and_our_greedy_text(flags, text_file):
     shape = ("--model.hidden-size", 64, "--model.max-position-embeddings", 128, *flags)
     minitf("train", "--data", text_file, "--output-dir", "model", "--steps", 60, *TINY_LM, *shape).succeeded()

@@ -11,6 +11,7 @@ from tokenizers import normalizers
 from transformers import AutoTokenizer
 
 from minitf_train import loop
+from minitf_train.doctor.curves import instability
 from modeling_minitf import attention, stack
 
 from running import QUICK, TINY, TINY_LM, metrics_of, minitf, snapshot
@@ -174,3 +175,11 @@ def test_a_run_is_examined_while_it_goes_on_and_after_its_checkpoint_is_deleted(
     shutil.rmtree("run/checkpoint")
     assert "no-warm-up" in diagnose()
     minitf("doctor", ".").refused("isn't the folder of a run")
+
+
+def test_a_rise_counts_only_if_hard_batches_do_not_explain_it():
+    def log(losses):
+        return [{"step": 10 * number, "loss": loss} for number, loss in enumerate([8, *losses])]
+
+    assert instability(log([3] * 20 + [6, 3, 6, 6, 3] * 4), guessing=8) is None
+    assert "rose from 3.00" in instability(log([3] * 20 + [6] * 20), guessing=8)

@@ -76,10 +76,11 @@ def instability(log: Log, guessing: float) -> str | None:
         return f"The loss spiked to {worst['loss']:.2f} at step {worst['step']:,}. It began at {first:.2f}."
 
     stretches = np.array_split(np.arange(len(steps)), max(1, min(10, len(steps) // 5)))
-    levels = [(median(steps[at]["loss"] for at in stretch), steps[stretch[-1]]["step"]) for stretch in stretches]
+    losses = np.array([line["loss"] for line in steps])
+    levels = [(np.median(losses[stretch]), steps[stretch[-1]]["step"]) for stretch in stretches]
     for place, (level, step) in enumerate(levels[1:], 1):
         lowest, lowest_step = min(levels[:place])
-        if level > 1.25 * lowest + 0.3:
+        if np.quantile(losses[stretches[place]], 0.1) > 1.25 * lowest + 0.3:  # even for its easiest batches
             return f"The training loss rose from {lowest:.2f} by step {lowest_step:,} to {level:.2f} by step {step:,}."
     for earlier, later in pairwise(line for line in steps if "valid_loss" in line):
         if later["valid_loss"] > 1.25 * earlier["valid_loss"] + 0.3 and later["loss"] > 1.25 * earlier["loss"]:
