@@ -13,6 +13,7 @@ from transformers import AutoModel, AutoTokenizer
 from minitf_hub.load import load
 
 from running import QUICK, minitf, results_of, weights_of
+from toy import toy_text
 
 STORED = Path(__file__).parent / "stored" / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_bytes())
@@ -50,3 +51,19 @@ def test_a_fine_tune_whose_recipe_lacks_newer_settings_resumes(toy_file):
 
 def test_the_doctor_reads_a_stored_run():
     assert minitf("doctor", STORED / "model", "--json", "--output", "report.html").json()["ended"]
+
+
+def test_a_stored_language_model_and_its_ctranslate2_export_give_the_same_tokens_and_logits():
+    expected = json.loads((STORED / "expected-lm.json").read_bytes())
+    for loaded in (load(str(STORED / name)) for name in ("lm", "lm-ctranslate2")):
+        assert loaded.tokenizer.encode(expected["text"]) == expected["tokens"]
+        logits = loaded.model(input_ids=torch.tensor([expected["tokens"]])).logits[0, -1]
+        assert_close(logits, torch.tensor(expected["logits"]), atol=1e-4, rtol=0)
+
+
+def test_a_stored_language_models_run_is_examined_and_resumes():
+    shutil.copytree(STORED / "lm", "run")
+    assert "too-short" in minitf("doctor", "run").succeeded().out
+    Path("toy.txt").write_text(toy_text()[:3000], encoding="utf-8")
+    minitf("train", "--resume", "--output-dir", "run", "--steps", 30).succeeded()
+    assert results_of("run")["valid"]["loss"] < results_of(STORED / "lm")["valid"]["loss"]

@@ -136,8 +136,8 @@ class Decoding(Settings):
 class Recipe(Settings):
     task: Suppress[Literal["translate", "lm", "instruct"]] = "translate"  # No flag: it comes with the named recipe.
     data: Sources = ("tatoeba",)  # Files, folders, Hub data sets (owner/name:config:split) or tatoeba.
-    valid: Sources = ()  # Validation data. Its pairs or instructions are removed from training.
-    test: Sources = ()  # Test data, which is scored whole and removed from training likewise.
+    valid: Sources = ()  # Validation data. It is removed from training.
+    test: Sources = ()  # Test data, which is scored whole. It is removed from training.
     source_lang: str | None = None  # A code such as zh, en or pt_BR. By default it is read from the data.
     target_lang: str | None = None
     columns: Columns = None

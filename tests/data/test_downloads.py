@@ -8,7 +8,7 @@ import pytest
 from minitf_hub.errors import UserError
 from minitf_train.data import tatoeba
 
-from running import TINY, minitf, results_of
+from running import TINY, TINY_LM, minitf, results_of
 from samples import PAIRS, pairs_of, parquet, read, tsv
 from stand_in_hub import Repo
 from toy import toy_pairs
@@ -72,6 +72,18 @@ def test_a_hub_data_set_is_read_with_its_config_and_splits(hub):
     minitf("train", "--data", "somebody/toy:en-zh", "--steps", 1, *TINY).succeeded()
     data = results_of("runs/translate")["data"]
     assert (data["train"], data["valid"], data["test"], data["datasets"]) == (100, 7, 9, ["somebody/toy"])
+
+
+def test_a_language_model_learns_from_a_hub_data_set_and_credits_it(hub):
+    texts = [english for _, english in toy_pairs()]
+    hub.repos["somebody/texts"] = Repo(private=False)
+    rows = parquet([{"text": text} for text in texts])
+    hub.repos["somebody/texts"].commit(
+        {**{f"{name}.parquet": rows for name in ("train", "validation", "test")}, "README.md": CARD.encode()}
+    )
+    run = minitf("train", "--data", "somebody/texts:en-zh", "--steps", 1, *TINY_LM).succeeded()
+    assert f"{sum(map(len, texts)):,} characters" in run.err
+    assert results_of("runs/lm")["data"]["datasets"] == ["somebody/texts"]
 
 
 def test_a_mistyped_path_is_not_looked_up_on_the_hub():

@@ -151,7 +151,7 @@ def test_an_xml_entity_never_reads_a_local_file(tmp_path):
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.txt", "Only one side.\n", "has one column"),
         ("a.jsonl", '{"zh": "好"}\n', "has one column"),
-        ("a.tsv", "", "no sentence pairs"),
+        ("a.tsv", "", "is empty"),
         ("a.tsv", "zh\ten\n", "no sentence pairs"),
         ("a.tsv.gz", gzip.compress(tsv(ROWS).encode())[:-20], "can't be unpacked"),
         ("a.xlsx", "text", "isn't a readable .xlsx"),

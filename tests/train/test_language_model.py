@@ -138,3 +138,13 @@ print(chat([{{"role": "user", "content": "You buy tea."}}], do_sample=False)[0][
 """
     written = without_our_package(code).out
     assert written.startswith("Once upon a time") and written.endswith("We buy tea.We.\nYou.\n")
+
+
+def test_a_test_file_inside_the_training_folder_is_not_trained_on():
+    Path("texts").mkdir()
+    Path("texts/train.txt").write_text(toy_text(), encoding="utf-8")
+    Path("texts/test.txt").write_text(toy_text().upper(), encoding="utf-8")
+    run = minitf("train", "--data", "texts", "--test", "texts/test.txt", "--steps", 1, *TINY_LM).succeeded()
+    assert f"{len(toy_text()):,} characters" in run.err
+    results = results_of("runs/lm")
+    assert results["data"]["test_is_given"] and results["test"]["tokens"] > results["data"]["train"]

@@ -17,7 +17,7 @@ def read_delimited(name: str, text: str, suffix: str, columns: Sequence[str]) ->
     """A file with no separator comes back as a single column, blank lines included."""
     lines = split_lines(text)
     if not text.strip():
-        raise UserError(f"{name} is empty: there are no sentence pairs in it.")
+        raise UserError(f"{name} is empty.")
     separator = find_separator(lines, suffix)
     if separator is None:
         return Table(name, [(number, (line,)) for number, line in enumerate(lines, 1)], is_plain_text=True)

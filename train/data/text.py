@@ -18,12 +18,23 @@ DOCUMENT = 4000  # characters, after which the next paragraph begins a new one
 
 
 class Text:
-    """Goes through the sources once to measure them, and again for each call of `documents`."""
+    """Goes through the sources once to measure them, and again for each call of `documents`.
 
-    def __init__(self, names: Sequence[str], columns: Sequence[str], encoding: str | None, purpose: str) -> None:
+    A document that is also in one of the `held_out` texts is left out.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        columns: Sequence[str],
+        encoding: str | None,
+        purpose: str,
+        held_out: Sequence["Text"] = (),
+    ) -> None:
         if len(columns) > 1:
             raise UserError("--columns takes one for a language model: the column that holds the text.")
         self.columns, self.encoding = columns, encoding
+        self.excluded = {hash(document) for text in held_out for document in text.documents()}
         self.sources = open_sources(names, (*TEXT_SUFFIXES, *RECORD_SUFFIXES), purpose)
         self.datasets = datasets_of(self.sources)
 
@@ -34,7 +45,7 @@ class Text:
             self.characters, self.bytes = self.characters + len(document), self.bytes + len(encoded) - 1
         self.digest = hasher.hexdigest()
         if not self.characters:
-            raise UserError(f"{', '.join(names)}: no text in it.")
+            raise UserError(f"{', '.join(names)}: no text in it{' but what is held out' * bool(held_out)}.")
 
     def documents(self, start: int = 0, stop: int | None = None) -> Iterator[str]:
         """The text from one character to another, counted over all the sources."""
@@ -43,6 +54,8 @@ class Text:
             for document in filter(str.strip, self.read(source)):
                 if stop is not None and at >= stop:
                     return
+                if hash(document) in self.excluded:
+                    continue
                 if part := document[max(0, start - at) : None if stop is None else stop - at]:
                     yield part
                 at += len(document)

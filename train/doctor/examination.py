@@ -10,7 +10,7 @@ import torch
 
 from minitf_hub.errors import UserError
 from minitf_hub.layout import RECIPE_FILE, RESULTS_FILE
-from minitf_hub.load import ADAPTER_CONFIG, load, load_base, load_tokenizer, on_best_device, read_json
+from minitf_hub.load import load, load_base, load_tokenizer, on_best_device, read_json
 from minitf_hub.prompts import add_chat_template
 from minitf_train.checkpoint import read_weights
 from minitf_train.doctor.curves import ENOUGH_EPOCHS, ENOUGH_STEPS, Log, check_curves
@@ -51,7 +51,7 @@ def model_so_far(folder: Path, run: Run) -> tuple[Any, Any]:
     """The saved model and its tokenizer or, before the run has ended, those of its checkpoint."""
     recipe = run.recipe
     if run.results or not (folder / STATE_FILE).exists():
-        loaded = on_best_device(load(str(folder), recipe.from_ if (folder / ADAPTER_CONFIG).exists() else None))
+        loaded = on_best_device(load(str(folder)))
         return loaded.model, loaded.tokenizer
     start = load_base(recipe.from_, recipe.task) if recipe.from_ else None
     tokenizer = start.tokenizer if start else load_tokenizer(folder / TOKENIZER, recipe.task == "translate")

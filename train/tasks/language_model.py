@@ -36,11 +36,10 @@ class HeldOut:
 
 
 def prepare(recipe: Recipe, setup: Setup) -> Prepared:
-    texts = {
-        key: Text(names, recipe.columns or (), recipe.encoding, key)
-        for key, names in (("data", recipe.data), ("valid", recipe.valid), ("test", recipe.test))
-        if names
-    }
+    texts: dict[str, Text] = {}
+    for key, names in (("test", recipe.test), ("valid", recipe.valid), ("data", recipe.data)):
+        if names:
+            texts[key] = Text(names, recipe.columns or (), recipe.encoding, key, held_out=list(texts.values()))
     recipe = with_context(setup.check(recipe, {key: text.digest for key, text in texts.items()}))
     data, context = texts["data"], recipe.batch.context or 0
     if data.characters < MIN_CHARACTERS:
