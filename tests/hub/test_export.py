@@ -8,7 +8,7 @@ from gguf import GGUFReader
 from safetensors import safe_open
 from transformers import AutoModel, AutoTokenizer
 
-from benchmarks.llama_cpp import compare
+from benchmarks.llama_cpp import TEXTS, compare
 from minitf_hub.convert import ctranslate2
 from minitf_hub.convert.export import export
 from minitf_hub.errors import UserError
@@ -16,7 +16,7 @@ from minitf_train.data.text_vocabulary import character_vocabulary
 
 from running import TINY_LM, minitf, results_of, without_our_package
 from stand_in_hub import USER
-from toy import OPTIONS, tiny_model, toy_pairs, write_pairs
+from toy import OPTIONS, tiny_model, toy_pairs, toy_text, write_pairs
 
 FORMS = [("int8",), ("int4",), ("ctranslate2",), ("ctranslate2", "--precision", "int8")]
 DEFAULT_TRANSLATOR = dict(norm="layernorm", qk_norm=True, scale_embedding=True)
@@ -127,9 +127,11 @@ def test_what_gguf_cannot_express_is_refused_by_name(trained, pretrained):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("--model.num-key-value-heads", 1, "--model.qk-norm")])
-def test_llama_cpp_gives_our_token_ids_and_our_greedy_text(flags, text_file):
+def test_llama_cpp_gives_our_token_ids_and_our_greedy_text(flags):
+    # The server refuses to return broken UTF-8, so the model has to know the prompts' characters.
+    Path("text.txt").write_text(toy_text().replace("tea.", f"tea. {TEXTS[1]}"), encoding="utf-8")
     shape = ("--model.hidden-size", 64, "--model.max-position-embeddings", 128, *flags)
-    minitf("train", "--data", text_file, "--output-dir", "model", "--steps", 60, *TINY_LM, *shape).succeeded()
+    minitf("train", "--data", "text.txt", "--output-dir", "model", "--steps", 60, *TINY_LM, *shape).succeeded()
     minitf("export", "model", "out", "--format", "gguf").succeeded()
     rows = compare("model", Path("out/model.gguf"))
     assert len(rows) == 3 and all(row["same token ids"] and row["same 30 greedy tokens"] for row in rows)

@@ -60,7 +60,8 @@ def check_curves(log: Log, recipe: Recipe, vocabulary: int, epochs: float, ended
             f"loss at its lowest but still {lowest:.2f}. Guessing gives {guessing:.2f}."
         )
         unit = next(unit for unit in ("minutes", "epochs", "steps") if getattr(recipe, unit))
-        cure = f"--resume --{unit} {4 * getattr(recipe, unit):g}, or a new run with a smaller --model.hidden-size"
+        cure = f"--resume --{unit} {4 * getattr(recipe, unit):g}"
+        cure += "" if recipe.from_ else ", or a new run with a smaller --model.hidden-size"
         yield Finding("too-short", evidence, "the budget ran out while the model was still learning fast.", cure)
 
 
