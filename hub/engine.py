@@ -24,20 +24,20 @@ class Engine:
     device = torch.device("cpu")
 
     def __init__(self, folder: Path, saved: dict[str, Any], tokenizer: Any) -> None:
-        self.library = require("ctranslate2", "export")
+        library = require("ctranslate2", "export")
         self.config, self.generation_config = (
             AutoConfig.for_model(**saved["config"]),
             GenerationConfig(**saved["generation"]),
         )
         self.tokens = vocabulary_of(tokenizer, self.config.vocab_size)
         self.ids = {token: index for index, token in enumerate(self.tokens)}
-        self.given_tokens, kind = self.tokens, self.library.Generator
+        self.given_tokens, kind = self.tokens, library.Generator
         if self.config.is_encoder_decoder:
             self.given_tokens, kind = (
                 vocabulary_of(tokenizer.source, self.config.source_vocab_size),
-                self.library.Translator,
+                library.Translator,
             )
-        self.library.set_random_seed(torch.initial_seed() % 2**32)
+        library.set_random_seed(torch.initial_seed() % 2**32)
         self.engine = kind(str(folder), intra_threads=torch.get_num_threads())
 
     def eval(self) -> "Engine":

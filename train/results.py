@@ -26,7 +26,8 @@ def report(state: State, prepared: Prepared, start: Loaded | None, machine: str,
     say("Scoring the held-out data.")
     task, saved, held_out = TASKS[prepared.recipe.task], on_best_device(load(str(folder))), prepared.held_out
     test, samples = task.test(saved.model, saved.tokenizer, held_out["test"])
-    valid = task.measure(saved.model, saved.tokenizer, held_out["valid"])
+    only_validated = held_out["test"] is held_out["valid"]
+    valid = test if only_validated else task.measure(saved.model, saved.tokenizer, held_out["valid"])
     before = task.measure(on_best_device(start).model, saved.tokenizer, held_out["test"]) if start else None
     progress, (trained, total) = state.progress, state.count_weights()
     results: dict[str, Any] = {
@@ -51,7 +52,7 @@ def report(state: State, prepared: Prepared, start: Loaded | None, machine: str,
     show("\n".join([*samples, "", ""]))
     if before:
         print(f"Before: {task.summarise(before)}")
-    title = "Validation:" if held_out["test"] is held_out["valid"] else "Test:"
+    title = "Validation:" if only_validated else "Test:"
     print(f"{'After: ' if before else title} {task.summarise(test)}")
     if unfinished := test.get("unfinished"):
         say(f"{unfinished:,} of the model's texts reached the length limit before they ended.")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from minitf_hub.load import beam_options
 from minitf_hub.prompts import encode_chat
 from minitf_hub.writing import Sampling, encode_prompt, write
 from modeling_minitf.translation import generate_with, translate
@@ -23,7 +24,7 @@ def answer(model: Any, tokenizer: Any, questions: Sequence[Any]) -> list[Answer]
     context = model.config.max_position_embeddings
     if model.config.is_encoder_decoder:
         longest = max(len(tokenizer(text_target=reference)["input_ids"]) for _, reference in questions)
-        greedy = {"num_beams": 1, "length_penalty": 1.0, "max_length": min(context, 2 * longest + SLACK)}
+        greedy = beam_options(1) | {"max_length": min(context, 2 * longest + SLACK)}
         sources = [source for source, _ in questions]
         written = translate(sources, tokenizer, generate_with(model, tokenizer, **greedy))
         return [Answer(source, each.text, not each.finished) for source, each in zip(sources, written, strict=True)]

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from minitf_hub.engine import Engine
-from minitf_hub.writing import encode_prompt
+from minitf_hub.load import beam_options
+from minitf_hub.writing import Sampling, encode_prompt
 from modeling_minitf.sentences import split_sentences
 
 LENGTH = 24  # tokens
@@ -62,7 +63,7 @@ def inputs_for(model: Any, tokenizer: Any) -> list[list[int]]:
 def greedy(model: Any, given: list[int]) -> list[int]:
     ids, start = torch.tensor([given]), 1 if model.config.is_encoder_decoder else len(given)
     limit = {"max_length": min(start + LENGTH, model.config.max_position_embeddings), "max_new_tokens": None}
-    plain = {"do_sample": False, "num_beams": 1, "length_penalty": 1.0, "temperature": 1.0, "top_k": 50, "top_p": 1.0}
+    plain = Sampling().options() | beam_options(1)
     return model.generate(input_ids=ids, attention_mask=torch.ones_like(ids), **limit, **plain)[0, start:].tolist()
 
 

@@ -28,7 +28,7 @@ TOLERANCE = 1e-2  # rounding stays far below this, and a feature that was missed
 def import_llama(name: str, folder: Path) -> tuple[Loaded, float]:
     """The imported model, and the largest difference between its logits and those of transformers' own code."""
     with new_folder(folder) as stage:
-        read_config(name, find_folder(name, weights=False)[0])  # refuse before the weights are downloaded
+        check_config(name, find_folder(name, weights=False)[0])  # refuse before the weights are downloaded
         source, revision = find_folder(name)
         theirs, tokenizer = load_original(name, source), load_tokenizer(source, translator=False)
         weights, expected = theirs.state_dict(), probe(theirs)
@@ -53,7 +53,7 @@ def import_llama(name: str, folder: Path) -> tuple[Loaded, float]:
     return imported, difference
 
 
-def read_config(name: str, folder: Path) -> Any:
+def check_config(name: str, folder: Path) -> None:
     if not (folder / "config.json").exists():
         raise UserError(f"{name} holds no model in transformers' format: it has no config.json.")
     stored = read_json(folder / "config.json")
@@ -72,7 +72,6 @@ def read_config(name: str, folder: Path) -> Any:
     }
     if used := [feature for feature, is_used in lacking.items() if is_used]:
         raise UserError(f"{name} uses what MiniTF doesn't implement: {'; '.join(used)}.")
-    return config
 
 
 def load_original(name: str, folder: Path) -> Any:

@@ -12,7 +12,7 @@ from minitf_hub.errors import UserError
 from minitf_hub.prompts import Message
 from minitf_train.data.formats import unpacked_name
 from minitf_train.data.pairs import HELD_OUT, Drops
-from minitf_train.data.records import RECORD_SUFFIXES, Record, datasets_of, open_sources, read_records
+from minitf_train.data.records import RECORD_SUFFIXES, Record, datasets_of, open_sources, plain, read_records
 from minitf_train.data.split import HELD_OUT_SHARE, MIN_PAIRS, PUNCTUATION
 from minitf_train.data.text import TEXT_SUFFIXES
 
@@ -76,17 +76,14 @@ def is_instruction(record: Record) -> bool:
 
 
 def messages_of(record: Record, columns: Sequence[str]) -> list[Message]:
-    def first(titles: Sequence[str]) -> Any:
-        return next((value for title in titles if (value := record.get(title)) is not None), None)
-
-    if not columns and first(["messages"]) is not None:
-        return turns(record, first(["messages"]), "messages")
+    if not columns and record.first(["messages"]) is not None:
+        return turns(record, record.first(["messages"]), "messages")
     if not (all(map(record.has, columns)) if columns else is_instruction(record)):
         raise record.refusal(f"it has {record.titles()}. {LAYOUTS} Or name the prompt and the answer with --columns.")
-    prompt, answer = first(columns[:1] or PROMPTS), first(columns[1:] or ANSWERS)
+    prompt, answer = record.first(columns[:1] or PROMPTS), record.first(columns[1:] or ANSWERS)
     if not columns and not isinstance(prompt, list):
-        prompt = "\n\n".join(filter(None, (text_of(record, prompt), text_of(record, first(INPUTS)))))
-    system = text_of(record, first(["system"]))
+        prompt = "\n\n".join(filter(None, (text_of(record, prompt), text_of(record, record.first(INPUTS)))))
+    system = text_of(record, record.first(["system"]))
     opening: list[Message] = [{"role": "system", "content": system}] if system else []
     return opening + turns(record, prompt, "user") + turns(record, answer, "assistant")
 
@@ -106,8 +103,7 @@ def turns(record: Record, value: Any, role: str) -> list[Message]:
 def text_of(record: Record, value: Any) -> str:
     if isinstance(value, list | dict):
         raise record.refusal("a list or an object stands where text should be.")
-    text = "" if value is None else str(value)
-    return text.replace("\r\n", "\n").encode(errors="ignore").decode().strip()  # JSON can spell half a character
+    return "" if value is None else plain(str(value)).strip()
 
 
 def hold_out(

@@ -29,6 +29,9 @@ class Record(NamedTuple):
             return list(self.fields.values())[int(column) - 1]
         return self.fields.get(column.casefold())
 
+    def first(self, columns: Sequence[str]) -> Any:
+        return next((value for column in columns if (value := self.get(column)) is not None), None)
+
     def has(self, column: str) -> bool:
         return column.casefold() in self.fields or (column.isdigit() and 0 < int(column) <= len(self.fields))
 
@@ -37,6 +40,11 @@ class Record(NamedTuple):
 
     def titles(self) -> str:
         return ", ".join(repr(title[:40]) for title in list(self.fields)[:12])
+
+
+def plain(text: str) -> str:
+    """A field's text without Windows line ends, or the half characters that JSON can spell."""
+    return text.replace("\r\n", "\n").encode(errors="ignore").decode()
 
 
 def open_sources(names: Sequence[str], suffixes: Sequence[str], purpose: str) -> list[Source]:
@@ -72,7 +80,7 @@ def groups(source: Source, titles: Sequence[str], encoding: str | None) -> list[
     if isinstance(source, HubSplit):
         return [(f"{source.name}, row", enumerate(source.records(), 1))]
     if isinstance(source, Table):
-        return [(f"{source.name}, {source.unit}", table_records(source, titles))]
+        return [(f"{source.name}, {source.unit}", table_records(source))]
     suffix = unpacked_name(source).suffix.lower()
     if suffix == ".parquet":
         return [(f"{source}, row", enumerate(parquet_records(source), 1))]
@@ -85,7 +93,7 @@ def groups(source: Source, titles: Sequence[str], encoding: str | None) -> list[
     return [group for table in read_file(source, titles, encoding) for group in groups(table, titles, encoding)]
 
 
-def table_records(table: Table, titles: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
+def table_records(table: Table) -> Iterator[tuple[int, dict[str, str]]]:
     named = [*table.header, *[""] * table.width][: table.width]
     header = [title or f"column {number}" for number, title in enumerate(named, 1)]
     for line, cells in table.rows:

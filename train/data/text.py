@@ -7,7 +7,7 @@ from pathlib import Path
 from minitf_hub.errors import UserError
 from minitf_train.data.files import stream_lines
 from minitf_train.data.formats import OTHER_FORMATS, unpacked_name
-from minitf_train.data.records import RECORD_SUFFIXES, Source, datasets_of, open_sources, read_records
+from minitf_train.data.records import RECORD_SUFFIXES, Source, datasets_of, open_sources, plain, read_records
 from minitf_train.data.table import Table
 
 TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst")
@@ -71,15 +71,14 @@ class Text:
     def from_records(self, source: Source) -> Iterator[str]:
         titles = self.columns or TEXT_TITLES
         for record in read_records(source, titles, self.encoding):
-            text = next((value for title in titles if (value := record.get(title)) is not None), None)
+            text = record.first(titles)
             if text is None and any(map(record.has, titles)):
                 continue  # an empty cell
             if not isinstance(text, str):
                 raise record.refusal(
                     f"no text under {titles[0]!r}. It has {record.titles()}. Name the text's column with --columns."
                 )
-            text = text.replace("\r\n", "\n").encode(errors="ignore").decode()  # JSON can spell half a character
-            lines = text.splitlines(keepends=True)
+            lines = plain(text).splitlines(keepends=True)
             yield from cut(line[at : at + DOCUMENT] for line in lines for at in range(0, len(line), DOCUMENT))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from minitf_train.doctor.finding import Finding
-from minitf_train.recipe import Recipe
+from minitf_train.recipe import BUDGETS, Recipe
 
 Log = list[dict[str, Any]]  # the lines of metrics.jsonl
 
@@ -59,7 +59,7 @@ def check_curves(log: Log, recipe: Recipe, vocabulary: int, epochs: float, ended
             f"The run ended after {last['step']:,} steps and {epochs:.1f} passes over the data, with the validation "
             f"loss at its lowest but still {lowest:.2f}. Guessing gives {guessing:.2f}."
         )
-        unit = next(unit for unit in ("minutes", "epochs", "steps") if getattr(recipe, unit))
+        unit = next(unit for unit in BUDGETS if getattr(recipe, unit))
         cure = f"--resume --{unit} {4 * getattr(recipe, unit):g}"
         cure += "" if recipe.from_ else ", or a new run with a smaller --model.hidden-size"
         yield Finding("too-short", evidence, "the budget ran out while the model was still learning fast.", cure)
