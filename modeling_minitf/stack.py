@@ -34,6 +34,13 @@ class MiniTFPreTrainedModel(PreTrainedModel):
     _supports_flash_attn = True
     _supports_attention_backend = True
 
+    def eval(self) -> "MiniTFPreTrainedModel":
+        """On a CPU with bf16, bitsandbytes repacks 4-bit matrices in tiles, and crashes on one that they don't fill."""
+        for layer in self.modules():
+            if getattr(layer, "support_avx512bf16_for_cpu", False):
+                layer.support_avx512bf16_for_cpu = layer.out_features % 32 == layer.in_features % 64 == 0
+        return super().eval()
+
 
 class MiniTFStack(MiniTFPreTrainedModel):
     _can_record_outputs = {  # for output_hidden_states and output_attentions

@@ -72,6 +72,19 @@ print(model(torch.tensor([[5, 6, 7]])).logits[0, -1].tolist())"""
     assert logits.corrcoef()[0, 1] > 0.9
 
 
+@pytest.mark.parametrize(("narrow", "wide"), [(64, 200), (96, 192), (40, 72)])
+def test_int4_takes_any_width_on_a_cpu_that_repacks_its_weights(narrow, wide, pretrained, monkeypatch):
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)
+    repacked = []
+    monkeypatch.setattr(
+        "bitsandbytes.nn.modules._convert_weight_packed_for_cpu",
+        lambda weight, state: repacked.append(tuple(state.shape)) or (weight, state),
+    )
+    save_random("lm", pretrained, hidden_size=narrow, intermediate_size=wide, initializer_range=0.05)
+    assert export("model", Path("out"), "int4").agreement.mean < 0.2
+    assert set(repacked) == {64: {(64, 64)}, 96: {(96, 192)}, 40: set()}[narrow]
+
+
 @pytest.mark.parametrize("form", ["translator", "lm"])
 @pytest.mark.parametrize("name", [*OPTIONS, "default"])
 def test_ctranslate2_matches_torch_with_every_option_that_it_can_express(form, name, trained, pretrained):

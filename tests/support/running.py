@@ -13,7 +13,8 @@ from unittest.mock import patch
 from minitf_train.cli import main
 
 ROOT = Path(__file__).parents[2]
-QUICK = ("--batch.tokens", 512, "--split.test-pairs", 20, "--split.valid-pairs", 20, "--checks.validations", 2)
+FP32 = ("--precision", "fp32")  # `auto` would make a test's result depend on the CPU
+QUICK = (*FP32, "--batch.tokens", 512, "--split.test-pairs", 20, "--split.valid-pairs", 20, "--checks.validations", 2)
 TINY = (
     *QUICK,
     *("--optim.word-dropout", 0, "--optim.label-smoothing", 0.1),
@@ -31,6 +32,7 @@ TINY = (
     ),
 )
 TINY_LM = (
+    *FP32,
     *("--recipe", "lm", "--batch.tokens", 256, "--checks.validations", 2, "--optim.weight-decay", 0.01),
     *("--model.hidden-size", 32, "--model.num-attention-heads", 2, "--model.num-hidden-layers", 2),
     *("--model.max-position-embeddings", 32, "--model.dropout", 0),
@@ -59,6 +61,8 @@ class Outcome(NamedTuple):
 
 
 def minitf(*arguments, stdin=b""):
+    if arguments[:1] == ("train",) and "--precision" not in arguments:
+        arguments += FP32
     if state := sys.modules.get("accelerate.state"):
         state.AcceleratorState._reset_state(reset_partial_state=True)  # it allows one precision for each process
     out, err = io.StringIO(), io.StringIO()

@@ -48,9 +48,8 @@ def test_two_processes_with_accumulation_go_on_from_one_and_give_its_losses_and_
 
 def test_two_processes_train_lora_for_minutes_in_the_launchers_precision(trained, shouting_file):
     launcher = ("--multi_gpu", "--num_processes", 2, "--mixed_precision", "bf16")
-    launch(
-        "--from", trained, "--lora", "--data", shouting_file, "--minutes", 0.03, *QUICK, launcher=launcher
-    ).succeeded()
+    flags = ("--from", trained, "--lora", "--data", shouting_file, "--minutes", 0.03, *QUICK, "--precision", "auto")
+    launch(*flags, launcher=launcher).succeeded()
     results = results_of("runs/lora")
     assert results["hardware"].startswith("2 processes")
     assert results["hardware"].endswith("bf16")

@@ -8,7 +8,7 @@ import torch
 from torch.testing import assert_close
 
 from launching import SAME_BATCHES, assert_same_within_rounding, launch
-from running import ROOT, minitf, results_of, weights_of
+from running import FP32, ROOT, minitf, results_of, weights_of
 from toy import OPTIONS, inputs_for, tiny_model, tokens
 
 slow = pytest.mark.slow
@@ -89,6 +89,7 @@ def test_a_sharded_run_is_split_stops_resumes_and_ends_as_one_process_does(engin
 @pytest.mark.parametrize("engine", ["fsdp2", "deepspeed"])
 def test_a_language_model_takes_a_sharded_lora(engine, pretrained, instructions_file):
     flags = ("--recipe", "instruct", "--from", pretrained, "--lora", "--data", instructions_file, "--steps", 5)
+    flags += FP32
     minitf("train", *flags, "--output-dir", "alone").succeeded()
     launch(*flags, "--output-dir", "run", launcher=launcher_for(engine)).succeeded()
     assert_close(*(weights_of(run, "adapter_model.safetensors") for run in ("run", "alone")), atol=2e-4, rtol=0)

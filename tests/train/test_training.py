@@ -10,7 +10,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from minitf_train import hardware
 
-from running import QUICK, TINY, metrics_of, minitf, results_of, snapshot, weights_of
+from running import QUICK, TINY, TINY_LM, metrics_of, minitf, results_of, snapshot, weights_of
 from samples import save, tsv
 from toy import toy_pairs, write_pairs
 
@@ -160,6 +160,17 @@ def test_bf16_and_gradient_checkpointing_train_to_about_the_same_loss(toy_file):
     assert bf16 == pytest.approx(plain, abs=0.05)
     assert {weight.dtype for weight in weights_of("bf16").values()} == {torch.float32}
     train(toy_file, "--precision", "fp16").refused("fp16 needs a GPU")
+
+
+@pytest.mark.parametrize(("has_bf16", "picked"), [(True, "bf16"), (False, "fp32")])
+def test_auto_picks_bf16_only_where_the_cpu_has_it_and_a_language_model_learns_in_either(
+    has_bf16, picked, text_file, monkeypatch
+):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
+    minitf("train", "--data", text_file, *TINY_LM, "--steps", 20, "--precision", "auto").succeeded()
+    assert results_of("runs/lm")["hardware"].endswith(picked)
+    assert metrics_of("runs/lm")[-1]["loss"] < metrics_of("runs/lm")[0]["loss"] - 1
 
 
 def test_fp16_skips_the_steps_that_overflow_and_its_loss_scale_survives_a_resume(toy_file, monkeypatch):
