@@ -9,22 +9,18 @@ train: .venv/installed
 	@$(BIN)/minitf train $(ARGS)
 	@echo "To have the minitf command in this shell, first run: source $(BIN)/activate"
 
-test: lint test-transformers
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+test: lint
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # Also the slow tests. They need llama.cpp and chromium on the PATH, and a C++ compiler for DeepSpeed.
-test-all: test
+test-all: test test-transformers
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[deepspeed]" playwright
 	$(BIN)/pytest -m slow
 
-# mypy finds a package only in a folder of its own name.
 lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	mkdir -p build/typed
-	ln -sfn ../../hub build/typed/minitf_hub
-	ln -sfn ../../train build/typed/minitf_train
-	MYPYPATH=build/typed $(BIN)/mypy
+	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # A saved model runs on whatever transformers its user has, so its tests also run on the oldest that we support

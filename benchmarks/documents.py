@@ -8,10 +8,9 @@ from typing import Literal
 import tyro
 
 from benchmarks.running import print_table
-from minitf_hub.chat import Conversation
-from minitf_hub.load import load_language_model
-from minitf_hub.writing import Sampling
-from minitf_train.commands.chat import index_folder
+from minitf_hub.generating.language_model import Conversation, load_language_model
+from minitf_hub.generating.retrieval import index_folder
+from minitf_hub.generating.sampling import Sampling
 
 FACTS = Path(__file__).with_name("facts")
 

@@ -9,9 +9,9 @@ from safetensors.torch import load_file
 
 from benchmarks.running import print_table
 from minitf_hub.convert.export import export
-from minitf_hub.load import beam_options, load_translator
-from minitf_train.data.read import Hints, read_corpus
-from minitf_train.scoring import score
+from minitf_hub.files.pairs import Hints, read_corpus
+from minitf_hub.translating.translator import load_translator
+from minitf_train.scoring import score_translations
 
 FORMS = {
     "torch, fp32": ("merged", False),
@@ -35,8 +35,9 @@ def main(model: str, test: Path) -> None:
             loaded = load_translator(str(folder))
             for search, beams in (("greedy", 1), ("beams", None)):
                 started = time.perf_counter()
-                scores, texts = score(loaded.model, loaded.tokenizer, pairs, **beam_options(beams))
-                seconds = time.perf_counter() - started
+                translations = loaded.translate((pair.source for pair in pairs), beams=beams)
+                seconds, texts = time.perf_counter() - started, [each.text for each in translations]
+                scores = score_translations(pairs, translations, loaded.languages[1])
                 first_texts, first_seconds = original.setdefault(search, (texts, seconds))
                 if beams:
                     row["same lines, greedy"] = f"{sum(map(str.__eq__, texts, first_texts)) / len(texts):.1%}"

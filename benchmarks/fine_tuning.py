@@ -7,8 +7,8 @@ import torch
 import tyro
 
 from benchmarks.running import evaluate, measure, print_table, train
-from minitf_hub.load import load
-from minitf_train.data.read import Hints, read_corpus
+from minitf_hub.files.pairs import Hints, read_corpus
+from minitf_hub.loading import load_model
 
 
 def main(model: Path, data: Path, test: Path, old_test: Path, minutes: float = 5) -> None:
@@ -41,7 +41,7 @@ def main(model: Path, data: Path, test: Path, old_test: Path, minutes: float = 5
 
 @torch.no_grad()
 def largest_difference(adapter: Path, merged: Path, test: Path) -> float:
-    first, second = load(str(adapter)), load(str(merged))
+    first, second = load_model(str(adapter)), load_model(str(merged))
     largest = 0.0
     for pair in read_corpus([str(test)], Hints(first.languages)).pairs:
         batch = first.tokenizer(pair.source, text_target=pair.target, truncation=True, return_tensors="pt")

@@ -5,8 +5,8 @@ import tyro
 from transformers import AutoModelForCausalLM
 
 from benchmarks.running import print_table, take_turns
-from minitf_hub.load import load
-from minitf_hub.prompts import encode_chat
+from minitf_hub.generating.prompts import encode_chat
+from minitf_hub.loading import load_model
 
 QUESTION = "Tell me a long story about a lighthouse keeper who learns to bake bread."
 TOKENS = 50
@@ -15,7 +15,7 @@ TOKENS = 50
 @torch.no_grad()
 def main(imported: str, original: str = "HuggingFaceTB/SmolLM2-135M-Instruct", rounds: int = 5) -> None:
     """`imported` is the folder that `minitf import` made of `original`. Both run in fp32, and take turns."""
-    ours = load(imported)
+    ours = load_model(imported)
     models = [ours.model, AutoModelForCausalLM.from_pretrained(original, dtype=torch.float32)]
     prompt = torch.tensor([encode_chat(ours.tokenizer, [{"role": "user", "content": QUESTION}], to_answer=True)])
     options = dict(

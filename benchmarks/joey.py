@@ -12,10 +12,10 @@ from typing import Any
 
 import torch
 
-from benchmarks.marian import LABEL_SMOOTHING, plain_width
-from minitf_train.data.pairs import Pair
-from minitf_train.preparation import Prepared
-from modeling_minitf.translation import translate
+from benchmarks.marian import LABEL_SMOOTHING, config_of, plain_width
+from minitf_hub.files.pairs import Pair
+from minitf_train.trainer import Prepared
+from modeling_minitf.translation import Hypothesis, translate
 
 REQUIREMENTS = ("joeynmt==2.3.0", "importlib_metadata==7.1.0", "sentencepiece==0.2.0")
 
@@ -38,15 +38,18 @@ def train_joey(
     # A first pass collects the sentences that `translate` would send to a model, so that all rivals get the same.
     asked: dict[str, list[list[int]]] = {name: [] for name in held_out}
 
-    def note(seen: list[list[int]], batch: list[list[int]]) -> list[list[int]]:
+    def note(seen: list[list[int]], batch: list[list[int]]) -> list[Hypothesis]:
         seen.extend(batch)
-        return [[eos] for _ in batch]
+        return [Hypothesis([eos], 0) for _ in batch]
 
     for name, pairs in held_out.items():
         translate([pair.source for pair in pairs], tokenizer, partial(note, asked[name]))
 
     with tempfile.TemporaryDirectory() as scratch:
-        files = {"train.src": ours.train.dataset["input_ids"], "train.trg": ours.train.dataset["labels"]}
+        files = {
+            "train.src": ours.encoded.train.table["input_ids"].to_pylist(),
+            "train.trg": ours.encoded.train.table["labels"].to_pylist(),
+        }
         files |= {f"{name}.{side}": rows for name, rows in asked.items() for side in ("src", "trg")}
         for name, rows in files.items():
             Path(scratch, name).write_text(
@@ -64,18 +67,18 @@ def train_joey(
         for ids, words in zip(asked[name], result[name], strict=True)
     }
 
-    def look_up(batch: list[list[int]]) -> list[list[int]]:
-        return [answers[tuple(ids)] for ids in batch]
+    def look_up(batch: list[list[int]]) -> list[Hypothesis]:
+        return [Hypothesis(answers[tuple(ids)], 0) for ids in batch]
 
     texts = {
         name: [t.text for t in translate([p.source for p in pairs], tokenizer, look_up)]
         for name, pairs in held_out.items()
     }
-    return texts, result["tokens"] / int(ours.train.lengths[:, 1].sum())
+    return texts, result["tokens"] / int(ours.encoded.train.lengths[:, 1].sum())
 
 
 def settings(ours: Prepared, rate: float, decay: float, folder: str) -> dict[str, Any]:
-    config, never = ours.config, 10**9
+    config, never = config_of(ours), 10**9
     side = {"level": "word", "voc_min_freq": 1, "tokenizer_cfg": {"pretokenizer": "none"}}
     stack = {
         "type": "transformer",

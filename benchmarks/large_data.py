@@ -7,7 +7,7 @@ from pathlib import Path
 import tyro
 
 from benchmarks.running import Measured, measure, print_table
-from minitf_train.data.read import Hints, read_corpus
+from minitf_hub.files.pairs import Hints, read_corpus
 
 MB = 2**20
 

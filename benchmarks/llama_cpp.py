@@ -14,7 +14,7 @@ import torch
 import tyro
 
 from benchmarks.running import print_table
-from minitf_hub.load import load
+from minitf_hub.loading import load_model
 
 TEXTS = ("Tom didn't pay  $1,250 in 2024,\nso the", "我们明天去图书馆，好吗？", "We buy")
 TOKENS = 30
@@ -25,7 +25,7 @@ def main(model: str, gguf: Path) -> None:
 
 
 def compare(model: str, gguf: Path) -> list[dict[str, object]]:
-    ours, rows = load(model), []
+    ours, rows = load_model(model), []
     with server(gguf) as ask:
         for text in TEXTS:
             ids = ours.tokenizer.encode(text)

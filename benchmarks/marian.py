@@ -6,26 +6,48 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import MarianConfig, MarianMTModel
+from transformers import MarianConfig, MarianMTModel, PreTrainedConfig
 
-from minitf_train import hardware
 from minitf_train.checkpoint import State
+from minitf_train.distributed.devices import start_accelerator
+from minitf_train.distributed.processes import prepare_distributed
 from minitf_train.folder import CHECKPOINT
 from minitf_train.loop import fit
-from minitf_train.models import translator_generation
-from minitf_train.preparation import Prepared
-from minitf_train.speed import use_fastest_attention
-from minitf_train.spreading import spread
+from minitf_train.model import make_config, use_fastest_attention
+from minitf_train.tasks.translation import TranslationTask
+from minitf_train.trainer import Prepared
+from modeling_minitf import MiniTFConfig
 
 LABEL_SMOOTHING = 0.1  # the usual one
 
 
-def plain_width(config: Any) -> int:
+class Marian(MarianMTModel):
+    """Marian's own loss has no label smoothing, and can't be given a batch in parts. This is torch's."""
+
+    def __call__(
+        self, labels: Any = None, num_items_in_batch: int = 1, label_smoothing: float = 0, **inputs: Any
+    ) -> Any:
+        if labels is None:
+            return super().__call__(**inputs)
+        output = super().__call__(**inputs | {"use_cache": False})
+        flat = (output.logits.flatten(0, 1).float(), labels.flatten())
+        total = torch.nn.functional.cross_entropy(*flat, label_smoothing=label_smoothing, reduction="sum")
+        output.loss = total / num_items_in_batch
+        return output
+
+
+def config_of(ours: Prepared) -> PreTrainedConfig:
+    return make_config(
+        MiniTFConfig, ours.recipe.model, vocab_size=len(ours.tokenizer), source_vocab_size=len(ours.tokenizer.source)
+    )
+
+
+def plain_width(config: PreTrainedConfig) -> int:
     """The width of a two-matrix feed-forward network with as many weights as this model's."""
     return config.intermediate_size * 3 // 2 if config.activation == "swiglu" else config.intermediate_size
 
 
-def marian_like(config: Any) -> MarianMTModel:
+def marian_like(config: PreTrainedConfig) -> MarianMTModel:
     """A Marian with the same vocabularies, depths, width, heads and number of weights."""
     sides = {"attention_heads": config.num_attention_heads, "ffn_dim": plain_width(config)}
     marian = MarianConfig(
@@ -43,7 +65,7 @@ def marian_like(config: Any) -> MarianMTModel:
         **{f"{name}_token_id": getattr(config, f"{name}_token_id") for name in ("pad", "bos", "eos", "decoder_start")},
         forced_eos_token_id=None,
     )
-    return MarianMTModel(marian)
+    return Marian(marian)
 
 
 def train_marian(ours: Prepared, minutes: float, rate: float, decay: float) -> tuple[MarianMTModel, State]:
@@ -51,14 +73,14 @@ def train_marian(ours: Prepared, minutes: float, rate: float, decay: float) -> t
     optim = replace(ours.recipe.optim, name="adamw", learning_rate=rate, weight_decay=decay, warmup=0.1)
     optim = replace(optim, label_smoothing=LABEL_SMOOTHING, word_dropout=0.0)
     recipe = replace(ours.recipe, minutes=minutes, optim=optim)
-    accelerator = hardware.start_accelerator("auto")
+    accelerator = start_accelerator("auto")
     torch.manual_seed(recipe.seed)
-    model = marian_like(ours.config).to(accelerator.device)
-    model.generation_config = translator_generation(recipe, ours.config)
-    use_fastest_attention(model, ours.train)
-    state = spread(accelerator, model, optim, identity={})
+    model = marian_like(config_of(ours)).to(accelerator.device)
+    model.generation_config = TranslationTask().generation_config(recipe, model.config, None)
+    use_fastest_attention(model, ours.encoded.train)
+    state = prepare_distributed(accelerator, model, optim, identity={})
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, CHECKPOINT).mkdir()
-        fit(accelerator, state, ours.train, ours.valid, recipe, Path(scratch))
+        fit(accelerator, state, ours.encoded.train, ours.encoded.valid, recipe, Path(scratch))
     state.set_weights(state.best)
-    return accelerator.unwrap_model(model, keep_fp32_wrapper=False).eval(), state
+    return model.eval(), state

@@ -12,10 +12,11 @@ import torch
 import tyro
 
 from benchmarks.running import print_table, take_turns
+from minitf_hub.files.output import write_tsv
+from minitf_hub.files.pairs import Hints, read_corpus
 from minitf_train import cli
-from minitf_train.data.read import Hints, read_corpus
-from minitf_train.data.split import split
-from minitf_train.storage import write_tsv
+from minitf_train.data.split import sentence_keys, split
+from minitf_train.recipes.schema import Split
 from modeling_minitf import MiniTFForCausalLM, MiniTFLMConfig
 from modeling_minitf.positions import POSITIONS, SinusoidalPositions
 
@@ -52,7 +53,7 @@ def main(data: str = "tatoeba", steps: int = 600, folder: Path = Path("runs/tour
 
 def write_splits(data: str, folder: Path) -> None:
     corpus = read_corpus([data], Hints())
-    splits = split(corpus.pairs, corpus, None, None, (1000, 20))
+    splits = split(corpus.pairs, None, None, sentence_keys(corpus.languages), Split(1000, 20), corpus.drops)
     parts = {name: [pair[:2] for pair in getattr(splits, name)] for name in ("train", "valid", "test")}
     noisy = random.Random(0).sample(parts["train"], len(parts["train"]))
     third = len(noisy) // 3

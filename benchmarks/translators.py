@@ -10,14 +10,14 @@ import tyro
 from benchmarks import joey
 from benchmarks.marian import train_marian
 from benchmarks.running import evaluate, print_table, train
-from minitf_train import hardware
-from minitf_train.data.pairs import Pair
-from minitf_train.data.read import Hints, read_corpus
+from minitf_hub.files.pairs import Hints, Pair, read_corpus
+from minitf_hub.loading import Loaded
+from minitf_train.distributed.devices import start_accelerator
 from minitf_train.folder import CHECKPOINT
-from minitf_train.preparation import Prepared, Setup
-from minitf_train.recipe_files import load_recipe
-from minitf_train.scoring import TranslationScores, score
-from minitf_train.tasks.translation import prepare
+from minitf_train.recipes.request import load_recipe
+from minitf_train.scoring import TranslationScores
+from minitf_train.tasks.translation import TranslationTask
+from minitf_train.trainer import Prepared, prepare
 
 Contestant = Literal["translate", "tutorial", "marian", "joeynmt"]
 NAMES = {"translate": "MiniTF `translate`", "tutorial": "MiniTF `tutorial`", "marian": "Marian", "joeynmt": "JoeyNMT"}
@@ -73,11 +73,15 @@ def run_ours(name: str, minutes: float, test: Path, folder: Path) -> dict[str, A
 
 def run_rival(name: str, minutes: float, rate: float, decay: float, test: Path, folder: Path) -> dict[str, Any]:
     ours = prepared_like(folder / f"translate-{minutes:g}")
-    held_out: dict[str, list[Pair]] = {"valid": ours.held_out["valid"], "test": read_corpus([str(test)], Hints()).pairs}
+    held_out: dict[str, list[Pair]] = {
+        "valid": ours.encoded.held_out["valid"],
+        "test": read_corpus([str(test)], Hints()).pairs,
+    }
     if name == "marian":
         model, state = train_marian(ours, minutes, rate, decay)
-        scores = {split: score(model, ours.tokenizer, pairs)[0] for split, pairs in held_out.items()}
-        epochs = state.progress.examples_seen / len(ours.train)
+        loaded = Loaded(model, ours.tokenizer, name, folder, None)
+        scores = {split: TranslationTask().score(loaded, pairs)[0] for split, pairs in held_out.items()}
+        epochs = state.progress.examples_seen / len(ours.encoded.train)
     else:
         python = joey.environment(folder / "joeynmt-venv")
         texts, epochs = joey.train_joey(python, ours, minutes, rate, decay, held_out)
@@ -87,14 +91,15 @@ def run_rival(name: str, minutes: float, rate: float, decay: float, test: Path, 
             )
             for split, pairs in held_out.items()
         }
-    return {"width": ours.config.hidden_size, "rate": rate, "decay": decay, "epochs": epochs, **scores}
+    return {"width": ours.recipe.model.hidden_size, "rate": rate, "decay": decay, "epochs": epochs, **scores}
 
 
 def prepared_like(run: Path) -> Prepared:
     """The splits, the tokenizer and the shape of a finished run."""
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, CHECKPOINT).mkdir()
-        return prepare(load_recipe(run / "recipe.toml"), Setup(Path(scratch), None, hardware.start_accelerator("auto")))
+        recipe = load_recipe(run / "recipe.toml")
+        return prepare(start_accelerator("auto"), TranslationTask(), recipe, None, None, Path(scratch))
 
 
 def as_row(point: dict[str, Any]) -> dict[str, object]:

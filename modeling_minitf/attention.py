@@ -88,8 +88,8 @@ class Attention(nn.Module):
         )
         return self.o_proj(gathered.reshape(*hidden.shape[:2], -1)), weights
 
-    def keys_and_values(self, seen: Tensor, context: Context) -> tuple[Tensor, Tensor]:
-        key, value = self.k_norm(self.split_heads(self.k_proj(seen))), self.split_heads(self.v_proj(seen))
+    def keys_and_values(self, hidden: Tensor, context: Context) -> tuple[Tensor, Tensor]:
+        key, value = self.k_norm(self.split_heads(self.k_proj(hidden))), self.split_heads(self.v_proj(hidden))
         if context.rotation is not None:
             key = rotate(key, context.rotation)
         key, value = key.contiguous(), value.contiguous()  # or each product with them would make this copy

@@ -43,13 +43,16 @@ class Block(GradientCheckpointingLayer):
         self.cross_attn_layernorm = make_norm(config) if cross else nn.Identity()
         self.mlp, self.post_attention_layernorm = FeedForward(config), make_norm(config)
 
-    def forward(self, hidden: Tensor, own: Context, memory: Tensor | None, cross: Context | None) -> Tensor:
+    def forward(
+        self, hidden: Tensor, self_context: Context, memory: Tensor | None, cross_context: Context | None
+    ) -> Tensor:
         if self.gradient_checkpointing and self.training and torch.is_grad_enabled():
             # The block will run again in the backward pass, and must not find its own keys in a cache.
-            own, cross = own._replace(cache=None), cross and cross._replace(cache=None)
-        hidden = self.residual(hidden, self.input_layernorm, lambda x: self.self_attn(x, own)[0])
+            self_context = self_context._replace(cache=None)
+            cross_context = cross_context and cross_context._replace(cache=None)
+        hidden = self.residual(hidden, self.input_layernorm, lambda x: self.self_attn(x, self_context)[0])
         if (cross_attn := self.cross_attn) is not None:
-            hidden = self.residual(hidden, self.cross_attn_layernorm, lambda x: cross_attn(x, cross, memory)[0])
+            hidden = self.residual(hidden, self.cross_attn_layernorm, lambda x: cross_attn(x, cross_context, memory)[0])
         return self.residual(hidden, self.post_attention_layernorm, self.mlp)
 
     def residual(self, hidden: Tensor, norm: nn.Module, sublayer: Callable[[Tensor], Tensor]) -> Tensor:

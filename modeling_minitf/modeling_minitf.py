@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-import torch
 from torch import Tensor, nn
 from transformers import GenerationMixin
 from transformers.cache_utils import Cache, DynamicCache, EncoderDecoderCache
@@ -10,6 +9,7 @@ from transformers.modeling_outputs import CausalLMOutputWithPast, Seq2SeqLMOutpu
 from transformers.utils import ModelOutput, can_return_tuple
 
 from .configuration_minitf import MiniTFConfig, MiniTFLMConfig
+from .loss import IGNORE, cross_entropy
 from .stack import CACHE, MiniTFPreTrainedModel, MiniTFStack
 
 if TYPE_CHECKING:
@@ -22,16 +22,6 @@ if TYPE_CHECKING:
     from .sentences import split_sentences  # noqa: F401
     from .tokenization_minitf import MiniTFTokenizer  # noqa: F401
     from .translation import translate  # noqa: F401
-
-IGNORE = -100  # a label that the loss skips
-
-
-def cross_entropy(logits: Tensor, labels: Tensor, num_items_in_batch: Tensor | int | None) -> Tensor:
-    """The mean of -log p(right token). Trainer gives `num_items_in_batch` when a batch comes in several parts."""
-    labels = labels.to(logits.device).flatten()
-    total = nn.functional.cross_entropy(logits.flatten(0, 1).float(), labels, ignore_index=IGNORE, reduction="sum")
-    count = (labels != IGNORE).sum().clamp(min=1) if num_items_in_batch is None else num_items_in_batch
-    return total / torch.as_tensor(count, device=total.device)
 
 
 def wants_cache(model: MiniTFPreTrainedModel, use_cache: bool | None) -> bool:
@@ -65,7 +55,9 @@ class MiniTFForCausalLM(MiniTFPreTrainedModel, GenerationMixin):
         cache: Cache | None = None,
         past_key_values: Cache | None = None,
         logits_to_keep: int | Tensor = 0,  # generate needs only the last position's; 0 keeps all
+        shift_labels: Tensor | None = None,  # in place of `labels`: the token that follows each position
         num_items_in_batch: Tensor | int | None = None,
+        label_smoothing: float = 0.0,
         **kwargs: Any,
     ) -> CausalLMOutputWithPast:
         cache = past_key_values if cache is None else cache
@@ -76,8 +68,11 @@ class MiniTFForCausalLM(MiniTFPreTrainedModel, GenerationMixin):
         kept = slice(-logits_to_keep, None) if isinstance(logits_to_keep, int) else logits_to_keep
         logits = self.lm_head(decoded.last_hidden_state[:, kept])  # [batch, time, vocab]
 
-        # The logits at each position are a guess at the label of the next one.
-        loss = None if labels is None else cross_entropy(logits[:, :-1], labels[:, 1:], num_items_in_batch)
+        if labels is not None and shift_labels is None:  # each position's logits are a guess at the next one's label
+            shift_labels = nn.functional.pad(labels[:, 1:], (0, 1), value=IGNORE)
+        loss = None
+        if shift_labels is not None:
+            loss = cross_entropy(logits, shift_labels, num_items_in_batch, label_smoothing)
         return CausalLMOutputWithPast(
             loss=loss,
             logits=logits,
@@ -116,6 +111,7 @@ class MiniTFForConditionalGeneration(MiniTFPreTrainedModel, GenerationMixin):
         cache: Cache | None = None,
         past_key_values: Cache | None = None,
         num_items_in_batch: Tensor | int | None = None,
+        label_smoothing: float = 0.0,
         **kwargs: Any,
     ) -> Seq2SeqLMOutput:
         cache = past_key_values if cache is None else cache
@@ -137,7 +133,7 @@ class MiniTFForConditionalGeneration(MiniTFPreTrainedModel, GenerationMixin):
         logits = self.lm_head(decoded.last_hidden_state)  # [batch, target time, vocab]
 
         return Seq2SeqLMOutput(
-            loss=None if labels is None else cross_entropy(logits, labels, num_items_in_batch),
+            loss=None if labels is None else cross_entropy(logits, labels, num_items_in_batch, label_smoothing),
             logits=logits,
             decoder_hidden_states=decoded.hidden_states,
             decoder_attentions=decoded.attentions,

@@ -76,22 +76,24 @@ class MiniTFStack(MiniTFPreTrainedModel):
     ) -> BaseModelOutputWithPastAndCrossAttentions:
         if (input_ids is None) == (inputs_embeds is None):
             raise ValueError("Give either token ids or their embeddings, and not both.")
-        given = self.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds
+        embeddings = self.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds
 
-        own_cache = cache.self_attention_cache if isinstance(cache, EncoderDecoderCache) else cache
-        position_ids = self.place(given, attention_mask, position_ids, own_cache)
-        hidden, rotation = self.positions(given * self.embed_scale, position_ids)
+        self_cache = cache.self_attention_cache if isinstance(cache, EncoderDecoderCache) else cache
+        position_ids = self.position_ids(embeddings, attention_mask, position_ids, self_cache)
+        hidden, rotation = self.positions(embeddings * self.embed_scale, position_ids)
         if isinstance(self.layers[0], nn.Identity):  # a later stage of a pipeline, which is given a block's output
-            hidden = given
-        own = self.self_context(hidden, attention_mask, position_ids, own_cache, rotation, kernel_options)
-        cross = None if memory is None else self.cross_context(hidden, memory, memory_mask, cache)
+            hidden = embeddings
+        self_context = self.self_context(hidden, attention_mask, position_ids, self_cache, rotation, kernel_options)
+        cross_context = None if memory is None else self.cross_context(hidden, memory, memory_mask, cache)
 
         hidden = self.dropout(hidden)  # [batch, time, hidden]
         for block in self.layers:
-            hidden = block(hidden, own, memory, cross)
+            hidden = block(hidden, self_context, memory, cross_context)
         return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=self.norm(hidden), **{CACHE: cache})
 
-    def place(self, hidden: Tensor, mask: Tensor | None, position_ids: Tensor | None, cache: Cache | None) -> Tensor:
+    def position_ids(
+        self, hidden: Tensor, mask: Tensor | None, position_ids: Tensor | None, cache: Cache | None
+    ) -> Tensor:
         """Each token's position, [batch or 1, time]. Padding isn't counted, so it may stand on either side."""
         time, limit = hidden.shape[1], self.config.max_position_embeddings
         past = int(cache.get_seq_length()) if isinstance(cache, Cache) else 0  # a paged cache comes with positions

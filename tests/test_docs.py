@@ -35,6 +35,14 @@ def snippets(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
+def test_the_python_pages_snippets_run_in_order(toy_file, text_file, instructions_file, capsys):
+    for name, file in {"pairs.tsv": toy_file, "stories.txt": text_file, "answers.jsonl": instructions_file}.items():
+        shutil.copy(file, name)
+    code = re.sub(r"(minutes|epochs)=\d+", 'steps=2, precision="fp32"', "\n".join(snippets("docs/python.md", "python")))
+    exec(code, {})
+    assert "no such folder" in capsys.readouterr().out
+
+
 def test_the_tours_snippets_run_in_order(trained, capsys):
     shutil.copytree(trained, "runs/translate")
     exec("\n".join(snippets("docs/tour.md", "python")), {})

@@ -10,7 +10,7 @@ from peft import PeftModel
 from torch.testing import assert_close
 from transformers import AutoModel, AutoTokenizer
 
-from minitf_hub.load import load
+from minitf_hub import load
 
 from running import QUICK, minitf, results_of, weights_of
 from toy import toy_text
@@ -24,7 +24,7 @@ def test_a_stored_folder_gives_the_same_tokens_and_logits(name):
     batch = AutoTokenizer.from_pretrained(STORED / name)(**EXPECTED["text"], return_tensors="pt")
     assert {key: batch[key][0].tolist() for key in ("input_ids", "labels")} == EXPECTED["tokens"]
     plain = AutoModel.from_pretrained(STORED / "model")
-    ours = load(str(STORED / name), str(STORED / "model") if name == "adapter" else None).model
+    ours = load(STORED / name, base=STORED / "model" if name == "adapter" else None).model
     for model in (ours, PeftModel.from_pretrained(plain, STORED / name) if name == "adapter" else plain):
         assert_close(model(**batch).logits[0, :, -8:], torch.tensor(EXPECTED[name]), atol=1e-4, rtol=0)
 

@@ -31,11 +31,6 @@ def test_an_install_outside_the_checkout_trains_and_translates(route, toy_file, 
     installed = tmp_path / "installed"
     in_process(*PIP, "install", "--no-deps", "--target", installed, package).succeeded()
 
-    # The checkout's editable install would supply any file that the package lacks, so its finder is switched off.
-    (installed / "sitecustomize.py").write_text(
-        "import sys\nsys.meta_path[:] = [f for f in sys.meta_path if '__editable__' not in f.__module__]\n",
-        encoding="utf-8",
-    )
     command, environment = shutil.which("minitf", path=installed / "bin"), {"PYTHONPATH": os.fspath(installed)}
     where = in_process(sys.executable, "-c", "import minitf_train; print(minitf_train.__file__)", **environment)
     assert where.succeeded().out.startswith(str(installed))

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modeling_minitf.sentences import split_sentences, split_to_fit
-from modeling_minitf.translation import BATCH_SENTENCES, translate
+from modeling_minitf.translation import BATCH_SENTENCES, Hypothesis, translate
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,8 @@ def echo(tokenizer, batches):
 
     def generate(source_ids):
         batches.append(source_ids)
-        return tokenizer(text_target=tokenizer.source.batch_decode(source_ids, skip_special_tokens=True))["input_ids"]
+        texts = tokenizer.source.batch_decode(source_ids, skip_special_tokens=True)
+        return [Hypothesis(ids, 0.0) for ids in tokenizer(text_target=texts)["input_ids"]]
 
     return generate
 
@@ -64,5 +65,5 @@ def test_a_sentence_beyond_the_models_positions_is_translated_whole_in_pieces(to
 
 def test_output_that_never_ends_is_marked_and_a_generated_line_break_shifts_nothing(tokenizer):
     unended = tokenizer(text_target="a\nb")["input_ids"][:-1]
-    [translation] = translate(["书"], tokenizer, lambda _: [unended])
+    [translation] = translate(["书"], tokenizer, lambda _: [Hypothesis(unended, 0.0)])
     assert (translation.text, translation.finished) == ("a b", False)

@@ -20,16 +20,8 @@ TINY = (
     *("--optim.word-dropout", 0, "--optim.label-smoothing", 0.1),
     *("--model.hidden-size", 32, "--model.intermediate-size", 64, "--model.num-attention-heads", 2),
     *("--model.encoder-layers", 1, "--model.decoder-layers", 1, "--model.max-position-embeddings", 24),
-    *(
-        "--model.dropout",
-        0,
-        "--model.initializer-range",
-        0.1,
-        "--optim.learning-rate",
-        0.01,
-        "--optim.weight-decay",
-        0.01,
-    ),
+    *("--model.dropout", 0, "--model.initializer-range", 0.1),
+    *("--optim.learning-rate", 0.01, "--optim.weight-decay", 0.01),
 )
 TINY_LM = (
     *FP32,
@@ -49,11 +41,11 @@ class Outcome(NamedTuple):
         assert self.status == 0, self.err
         return self
 
-    def refused(self, *phrases):
+    def refused(self, phrase, *more):
         assert self.status != 0, self.out
         assert "Traceback" not in self.err
-        for phrase in phrases:
-            assert str(phrase) in self.err, self.err
+        for each in (phrase, *more):
+            assert str(each) in self.err, self.err
         return self
 
     def json(self):
@@ -63,8 +55,6 @@ class Outcome(NamedTuple):
 def minitf(*arguments, stdin=b""):
     if arguments[:1] == ("train",) and "--precision" not in arguments:
         arguments += FP32
-    if state := sys.modules.get("accelerate.state"):
-        state.AcceleratorState._reset_state(reset_partial_state=True)  # it allows one precision for each process
     out, err = io.StringIO(), io.StringIO()
     with redirect_stdout(out), redirect_stderr(err), patch("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin), "utf-8")):
         try:

@@ -43,8 +43,8 @@ def test_an_interrupted_lora_run_resumes_bit_for_bit(trained, shouting_file, mon
     flags = ("--lora", "--steps", 4, "--model.dropout", 0.1)
     fine_tune(trained, shouting_file, *flags, "--output-dir", "unbroken").succeeded()
     with monkeypatch.context() as patched:
-        backward = loop.backward
-        patched.setattr(loop, "backward", lambda *given: signal.raise_signal(signal.SIGINT) or backward(*given))
+        train_step = loop.train_step
+        patched.setattr(loop, "train_step", lambda *given: signal.raise_signal(signal.SIGINT) or train_step(*given))
         fine_tune(trained, shouting_file, *flags).refused("Interrupted")
     minitf("train", "--resume", "--output-dir", "run").succeeded()
     assert_close(*(weights_of(run, "adapter_model.safetensors") for run in ("run", "unbroken")), atol=0, rtol=0)

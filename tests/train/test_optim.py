@@ -4,17 +4,18 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from minitf_train.optim import make_optimizer, orthogonalize, rate_at
-from minitf_train.progress import Progress
-from minitf_train.recipe import Optim
-from minitf_train.tasks.loss import summed_loss
+from minitf_train.checkpoint import Progress
+from minitf_train.optim import lr_multiplier, make_optimizer, orthogonalize
+from minitf_train.recipes.schema import ResolvedOptim
 
 from toy import tiny_model, tokens
 
 
 def test_the_schedule_warms_up_and_reaches_zero_with_the_budget():
-    assert [rate_at(p, 0.2, "linear") for p in (0, 0.1, 0.2, 0.6, 1, 1.1)] == pytest.approx([0, 0.5, 1, 0.5, 0, 0])
-    assert [rate_at(p, 0, "cosine") for p in (0, 1 / 3, 1)] == pytest.approx([1, 0.75, 0])
+    assert [lr_multiplier(p, 0.2, "linear") for p in (0, 0.1, 0.2, 0.6, 1, 1.1)] == pytest.approx(
+        [0, 0.5, 1, 0.5, 0, 0]
+    )
+    assert [lr_multiplier(p, 0, "cosine") for p in (0, 1 / 3, 1)] == pytest.approx([1, 0.75, 0])
 
 
 def test_orthogonalizing_evens_out_singular_values_and_keeps_directions():
@@ -28,7 +29,7 @@ def test_orthogonalizing_evens_out_singular_values_and_keeps_directions():
 def test_updates_agree_with_torchs_optimizers(name):
     ours = tiny_model("lm")
     theirs, start = copy.deepcopy(ours), copy.deepcopy(ours)
-    optimizer = make_optimizer(ours, Optim(name, weight_decay=0.1), precision="no")
+    optimizer = make_optimizer(ours, ResolvedOptim(name, learning_rate=1e-3, weight_decay=0.1), precision="no")
     hidden = [w for w in theirs.model.layers.parameters() if w.ndim == 2]
     vectors = {"params": [w for w in theirs.parameters() if w.ndim == 1], "weight_decay": 0}
     adamw = {"lr": 1e-3, "betas": (0.9, 0.98), "weight_decay": 0.1}
@@ -50,20 +51,13 @@ def test_updates_agree_with_torchs_optimizers(name):
 def test_a_step_that_overflows_under_loss_scaling_changes_no_weight():
     model = tiny_model("lm")
     before = copy.deepcopy(model.state_dict())
-    optimizer, scaler = make_optimizer(model, Optim(weight_decay=0.1), "fp16"), torch.amp.GradScaler("cpu")
+    optimizer, scaler = (
+        make_optimizer(model, ResolvedOptim(learning_rate=1e-3, weight_decay=0.1), "fp16"),
+        torch.amp.GradScaler("cpu"),
+    )
     scaler.scale(model(tokens(2, 5), labels=tokens(2, 5)).loss * 1e38).backward()
     scaler.step(optimizer)
     assert_close(model.state_dict(), before, atol=0, rtol=0)
-
-
-@pytest.mark.parametrize("smoothing", [0.0, 0.1])
-def test_the_loss_and_its_gradient_are_torchs(smoothing):
-    logits, labels = torch.randn(3, 5, 40, requires_grad=True), tokens(3, 5)
-    labels[0, 2:] = -100
-    ours = summed_loss(logits.clone(), labels, smoothing)
-    theirs = torch.nn.functional.cross_entropy(logits.mT, labels, label_smoothing=smoothing, reduction="sum")
-    assert_close(ours, theirs)
-    assert_close(torch.autograd.grad(0.3 * ours, logits), torch.autograd.grad(0.3 * theirs, logits))
 
 
 def test_only_a_rising_validation_loss_beside_a_falling_training_loss_is_overfitting():

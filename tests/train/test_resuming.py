@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from minitf_train import loop, storage
+from minitf_train import loop, trainer
 from minitf_train.checkpoint import read_record
 
 from running import TINY, in_process, metrics_of, minitf, results_of, snapshot, weights_of
@@ -45,15 +45,15 @@ def unbroken(toy_file, tmp_path_factory):
 
 def at_step(monkeypatch, step, act):
     """Do something once, as that step's gradient is computed."""
-    backward, calls = loop.backward, []
+    train_step, calls = loop.train_step, []
 
-    def hooked(accelerator, model, *arguments):
+    def hooked(accelerator, state, *arguments):
         calls.append(1)
         if len(calls) == step:
-            act(model)
-        return backward(accelerator, model, *arguments)
+            act(state.model)
+        return train_step(accelerator, state, *arguments)
 
-    monkeypatch.setattr(loop, "backward", hooked)
+    monkeypatch.setattr(loop, "train_step", hooked)
 
 
 def start(data, *flags):
@@ -117,7 +117,7 @@ def test_changed_data_or_architecture_is_refused_by_name_and_nothing_is_lost(unb
     minitf(*RESUME, "--model.hidden-size", 64).refused("--model.hidden-size was 32")
     minitf(*RESUME, "--batch.tokens", 64).refused("--batch.tokens")
     minitf(*RESUME, "--data", write_pairs(tmp_path / "less.tsv", toy_pairs()[1:])).refused("--data", "less.tsv")
-    minitf(*RESUME, "--test", tmp_path / "less.tsv").refused()
+    minitf(*RESUME, "--test", write_pairs(tmp_path / "t.tsv", toy_pairs()[:5])).refused("--test", "doesn't hold what")
     assert snapshot("run") == before
     minitf(*RESUME, "--data", shutil.copy(toy_file, "moved.tsv")).succeeded()
     assert_same_run("run", unbroken)
@@ -147,7 +147,7 @@ def test_a_full_disk_stops_the_run_and_leaves_the_last_good_checkpoint(toy_file,
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as disk:
-        at_step(disk, 8, lambda _: disk.setattr(storage.os, "fsync", full))
+        at_step(disk, 8, lambda _: disk.setattr(os, "fsync", full))
         start(toy_file).refused("Free some disk space", "--resume")
     assert saved_progress()["step"] == 7
     minitf(*RESUME).succeeded()
@@ -157,3 +157,15 @@ def test_a_full_disk_stops_the_run_and_leaves_the_last_good_checkpoint(toy_file,
 def test_running_out_of_memory_names_the_setting_to_lower(toy_file, monkeypatch):
     at_step(monkeypatch, 2, lambda _: torch.empty(2**60, dtype=torch.uint8))
     start(toy_file).refused("Out of memory", "--batch.micro-tokens 256")
+
+
+def test_weights_that_lack_a_parameter_are_never_saved_as_the_model(toy_file, monkeypatch):
+    fit = trainer.fit
+
+    def losing_one(accelerator, state, *rest):
+        fit(accelerator, state, *rest)
+        del state.best["encoder.norm.weight"]
+
+    monkeypatch.setattr(trainer, "fit", losing_one)
+    start(toy_file, *TINY, "--steps", 2).refused("another architecture", "encoder.norm.weight")
+    assert not Path("run/model.safetensors").exists()

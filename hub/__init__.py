@@ -1,1 +1,0 @@
-"""Using and sharing a trained model."""

@@ -1,0 +1,22 @@
+"""Using and sharing a trained model. Nothing here imports torch until a model is loaded."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from minitf_hub.errors import UserError
+
+if TYPE_CHECKING:
+    from minitf_hub.generating.language_model import LanguageModel
+    from minitf_hub.translating.translator import Translator
+
+__all__ = ["UserError", "load"]
+
+
+def load(model: str | Path, *, base: str | Path | None = None) -> "Translator | LanguageModel":
+    """Load a folder, a Hub id, an adapter or an export. `base` says where an adapter's base model is, if it moved."""
+    from minitf_hub.generating.language_model import LanguageModel
+    from minitf_hub.loading import load_model, on_best_device
+    from minitf_hub.translating.translator import Translator
+
+    loaded = on_best_device(load_model(str(model), None if base is None else str(base)))
+    return (Translator if loaded.model.config.is_encoder_decoder else LanguageModel)(**vars(loaded))

@@ -1,0 +1,90 @@
+"""Writing a model in another form, and checking that it is still the same model."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import BitsAndBytesConfig, PreTrainedModel, TorchAoConfig
+
+from minitf_hub.card import write_card
+from minitf_hub.convert.agreement import Agreement, compare, probe, trial_for
+from minitf_hub.convert.ctranslate2 import write_ctranslate2
+from minitf_hub.convert.gguf import read_gguf, write_gguf
+from minitf_hub.errors import UserError, require
+from minitf_hub.files.output import new_folder
+from minitf_hub.files.text import read_json
+from minitf_hub.layout import RESULTS_FILE
+from minitf_hub.loading import Loaded, load_model, refuse_exports
+
+WEIGHTS = (".safetensors", ".bin", ".gguf")
+EXACT, ROUNDED = 0.01, 1.0  # how far a token's log-probability may move: at most, and on average when quantized
+MERGED = 1e-3  # rounding stays far below this, and a wrong merge far above
+
+
+@dataclass(frozen=True)
+class Exported:
+    bytes: int
+    fp32_bytes: int
+    agreement: Agreement
+
+
+def export(name: str, folder: Path, form: str, base: str | None = None, int8: bool = False) -> Exported:
+    """`int8` is for CTranslate2. Nothing is written unless the result agrees with the original."""
+    with new_folder(folder) as stage:
+        original = refuse_exports(load_model(name, base), "export")
+        tokenizer, trial = original.tokenizer, trial_for(original.model, original.tokenizer)
+        model = merged(original)
+        writers: dict[str, Callable[[], Any]] = {
+            "merged": lambda: model.save_pretrained(stage),
+            "int8": lambda: write_quantized(model, stage, bits=8),
+            "int4": lambda: write_quantized(model, stage, bits=4),
+            "ctranslate2": lambda: write_ctranslate2(model, tokenizer, stage, int8),
+            "gguf": lambda: write_gguf(model, tokenizer, stage),
+        }
+        writers[form]()
+        if form != "gguf":  # which holds its tokenizer
+            tokenizer.save_pretrained(stage)
+
+        result = read_gguf(stage, model.config.head_dim) if form == "gguf" else load_model(str(stage)).model
+        agreement, quantized = compare(result, trial), int8 or form in ("int8", "int4")
+        if not (agreement.mean < ROUNDED if quantized else agreement.largest < EXACT):
+            raise UserError(f"As {form}, {name} is no longer the same model, so nothing was written. {agreement}")
+        scores = original.folder / RESULTS_FILE
+        results = read_json(scores) if scores.exists() else None
+        engine = form if form in ("ctranslate2", "gguf") else None
+        exported = replace(original, model=model, base=None)
+        write_card(stage, exported, results, original.base or original, engine=engine, quantized=quantized)
+        size = sum(file.stat().st_size for file in stage.iterdir() if file.suffix in WEIGHTS)
+    return Exported(size, 4 * model.num_parameters(), agreement)
+
+
+def merged(loaded: Loaded) -> PreTrainedModel:
+    """The model as one plain model. An adapter is used up by this."""
+    if not loaded.base:
+        return loaded.model
+    expected = probe(loaded.model)
+    model = loaded.model.merge_and_unload()
+    if model.config.tie_word_embeddings:
+        model.tie_weights()  # as loading it will
+    if not (difference := (probe(model) - expected).abs().max().item()) < MERGED:
+        raise UserError(
+            f"{loaded.name} doesn't merge faithfully: logits differ by up to {difference:.2g}, so nothing was written. "
+            "An adapter on tied embeddings or lm_head does this. Use it unmerged, or train it without them."
+        )
+    return model
+
+
+def write_quantized(model: PreTrainedModel, folder: Path, bits: int) -> None:
+    """The blocks' matrices, through transformers' quantizers. Embeddings and norms stay in fp32."""
+    if bits == 8:
+        config = TorchAoConfig(require("torchao.quantization", "export").Int8WeightOnlyConfig(version=2))
+    else:
+        require("bitsandbytes", "export")  # its nf4 is the only 4-bit format that saves on a CPU
+        config = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=torch.float32)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as plain:  # they quantize while loading
+        model.save_pretrained(plain)
+        options = {"quantization_config": config, "dtype": torch.float32, "device_map": "cpu"}
+        type(model).from_pretrained(plain, **options).save_pretrained(folder)

@@ -1,0 +1,1 @@
+"""Users' files, read and written. Nothing here knows a model."""

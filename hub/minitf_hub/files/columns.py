@@ -1,0 +1,150 @@
+"""Which two columns of a table hold the sentences, and in which languages."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from minitf_hub.errors import UserError
+from minitf_hub.files.languages import language_named, pair_in_name, primary, recognise, role_named
+from minitf_hub.files.table import Table
+
+SAMPLE_ROWS = 500
+IDENTIFIER = re.compile(r"(?=\S*[\d_/])[!-~]+")  # 1276, row_12, a date, a URL
+SCRIPTS = ("zh", "ja", "ko")  # the languages that `recognise` tells by their script, and so reliably
+
+Wanted = tuple[str | None, str | None]
+
+
+class Column(NamedTuple):
+    number: int  # from 0
+    declared: str | None  # the language that the header or the file's name gives
+    seen: str | None  # the language that the text shows
+    role: str | None
+    is_text: bool
+
+    @property
+    def language(self) -> str | None:
+        return self.declared or self.seen
+
+
+def choose(table: Table, named: Sequence[str], wanted: Wanted) -> tuple[tuple[int, int], tuple[str, str]]:
+    """The source and target columns, and their languages. `wanted` is what the flags or earlier sources say."""
+    if table.width < 2:
+        raise UserError(f"{table.name} has one column, where a pair needs two. It begins:{table.preview()}")
+    columns = [describe(table, number) for number in range(table.width)]
+    if named:
+        first, second = (columns[find(table, name)] for name in named)
+        if first == second:
+            raise UserError(f"--columns names {table.label(first.number)} twice.")
+    else:
+        first, second = pick_two(table, columns, wanted)
+
+    in_name = pair_in_name(Path(table.name).name)
+    if in_name and not (first.declared and second.declared) and not all(wanted):
+        swapped = agreement(first, second, in_name[::-1]) > agreement(first, second, in_name)
+        languages = in_name[::-1] if swapped else in_name
+        first, second = (
+            column._replace(declared=column.declared or language)
+            for column, language in zip((first, second), languages, strict=True)
+        )
+    if table.dataset:
+        in_name = None  # a config's name lists its languages alphabetically, and says nothing of direction
+    if not named:
+        direction = wanted if any(wanted) else in_name or ((None, None) if table.directed else ("zh", "en"))
+        decisive = any(wanted) or in_name or agreement(second, first, direction) == 2
+        if decisive and agreement(second, first, direction) > agreement(first, second, direction):
+            first, second = second, first
+    return (first.number, second.number), name_languages(table, first, second, wanted)
+
+
+def describe(table: Table, number: int) -> Column:
+    rows = table.rows[:: max(1, len(table.rows) // SAMPLE_ROWS)]
+    texts = [cells[number] for _, cells in rows if number < len(cells) and cells[number]]
+    wordy = sum(any(map(str.isalpha, text)) and not IDENTIFIER.fullmatch(text) for text in texts)
+    # Credits all begin alike, and categories repeat.
+    boilerplate = len(texts) > 2 and (len({text[:12] for text in texts}) == 1 or 20 * len(set(texts)) <= len(texts))
+    is_text = 2 * wordy > len(texts) and 2 * len(texts) >= len(rows) and not boilerplate
+
+    title = table.header[number] if number < len(table.header) else ""
+    role = role_named(title)
+    # `id` and `no` are also Indonesian and Norwegian, when their cells are sentences.
+    sentences = is_text and 2 * sum(" " in text for text in texts) > len(texts)
+    declared = language_named(title) if role != "other" or sentences else None
+    return Column(number, declared, recognise(texts), role, is_text)
+
+
+def locate(table: Table, name: str) -> int | None:
+    titles = [title.casefold() for title in table.header]
+    for candidates in (titles, [title.rpartition(".")[2] for title in titles]):
+        if name.casefold() in candidates:
+            return candidates.index(name.casefold())
+    return int(name) - 1 if name.isdecimal() and 1 <= int(name) <= table.width else None
+
+
+def find(table: Table, name: str) -> int:
+    if (number := locate(table, name)) is not None:
+        return number
+    raise UserError(
+        f"{table.name} has no column {name!r}. Give --columns two of its titles, or numbers from 1 to {table.width}. "
+        f"It begins:{table.preview()}"
+    )
+
+
+def pick_two(table: Table, columns: list[Column], wanted: Wanted) -> tuple[Column, Column]:
+    """Try the surest evidence first, and take the first that leaves exactly two columns."""
+    texts = [column for column in columns if column.declared or (column.is_text and column.role != "other")]
+    bases = {primary(language) for language in wanted if language} or {"zh", "en"}
+    for two in (
+        columns,
+        [column for column in columns if column.declared and column.declared in wanted],
+        [column for column in columns if column.declared and primary(column.declared) in bases and any(wanted)],
+        [column for column in columns if column.declared],
+        [column for column in columns if column.role in ("source", "target")],
+        texts,
+        [column for column in texts if column.language and primary(column.language) in bases],
+    ):
+        if len(two) == 2:
+            return (two[1], two[0]) if two[0].role == "target" or two[1].role == "source" else (two[0], two[1])
+    raise UserError(
+        f"{table.name}: can't tell which two columns hold the sentences. Name them, source first, by title or number, "
+        f"as in --columns 1 2. It begins:{table.preview()}"
+    )
+
+
+def agreement(first: Column, second: Column, languages: Wanted) -> float:
+    """How many of the two columns are in these languages. The exact code breaks a tie between zh-TW and zh-CN."""
+    matches = [(c.language, want) for c, want in zip((first, second), languages, strict=True) if c.language and want]
+    same_base = sum(primary(found) == primary(want) for found, want in matches)
+    return same_base + sum(0.1 for found, want in matches if found == want and "-" in want)
+
+
+def name_languages(table: Table, first: Column, second: Column, wanted: Wanted) -> tuple[str, str]:
+    source, target = wanted[0] or first.declared, wanted[1] or second.declared
+    if source or target or {first.seen, second.seen} == {"zh", "en"}:
+        source = source or (first.seen if first.seen in ("zh", "en") else None)
+        target = target or (second.seen if second.seen in ("zh", "en") else None)
+    if not source or not target:
+        raise UserError(
+            f"{table.name}: can't tell its languages. Name them, as in --source-lang de --target-lang en. "
+            f"It begins:{table.preview()}"
+        )
+    for column, language in ((first, source), (second, target)):
+        if found := contradiction(column, primary(language)):
+            raise UserError(
+                f"{table.name}: {table.label(column.number)} should be in {language}, but {found}. Check the file, "
+                f"or set --source-lang, --target-lang and --columns. It begins:{table.preview()}"
+            )
+    return source, target
+
+
+def contradiction(column: Column, language: str) -> str | None:
+    if column.declared and primary(column.declared) != language:
+        return f"it is marked as {column.declared}"
+    if language == "zh" and column.seen not in ("zh", None):
+        return f"its text looks like {column.seen}"
+    if language == "zh" and column.seen is None and column.is_text:
+        return "its text isn't Chinese"
+    if language == "en" and column.seen in SCRIPTS:
+        return f"its text looks like {column.seen}"
+    return None

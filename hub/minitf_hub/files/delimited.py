@@ -1,0 +1,88 @@
+"""TSV and CSV, whose separator and quoting have to be worked out from the text."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from minitf_hub.errors import UserError
+from minitf_hub.files.table import Row, Table, from_grid
+from minitf_hub.files.text import split_lines
+
+SAMPLE_LINES = 200
+QUOTED_CELL = re.compile(r'(?<![^\t\n])"([^"]*+(?:""[^"]*+)*+)"(?![^\t\n])')
+
+
+def read_delimited(name: str, text: str, suffix: str, columns: Sequence[str]) -> Table:
+    """A file with no separator comes back as a single column, blank lines included."""
+    lines = split_lines(text)
+    if not text.strip():
+        raise UserError(f"{name} is empty.")
+    separator = find_separator(lines, suffix)
+    if separator is None:
+        return Table(name, [(number, (line,)) for number, line in enumerate(lines, 1)], is_plain_text=True)
+    return read_separated(name, lines, separator, columns)
+
+
+def read_separated(name: str, lines: list[str], separator: str, columns: Sequence[str]) -> Table:
+    if separator != "\t":
+        fix = f"Quote cells that contain a {'comma' if separator == ',' else repr(separator)}."
+        return from_grid(name, quoted_rows(name, lines, separator), columns, "line", fix)
+    plain = ((number, line.split("\t")) for number, line in enumerate(lines, 1))
+    rows = quoted_rows(name, lines, "\t") if has_quoting("\n".join(lines)) else plain
+    return from_grid(name, rows, columns, "line", "Remove the tabs inside its texts.")
+
+
+def read_titled(name: str, text: str, suffix: str, titles: Sequence[str]) -> Table:
+    """Long texts span many lines, and may be the only column. So where a header is known, it settles the separator."""
+    lines = split_lines(text) or [""]
+    separator = max("\t,;|" if suffix == ".tsv" else ",;\t|", key=lines[0].count)
+    header = {cell.strip(' "').casefold() for cell in lines[0].split(separator)}
+    if header.isdisjoint(title.casefold() for title in titles):
+        return read_delimited(name, text, suffix, titles)
+    return read_separated(name, lines, separator, titles)
+
+
+def find_separator(lines: list[str], suffix: str) -> str | None:
+    sample = [line for line in lines[:SAMPLE_LINES] if line.strip()]
+    if 2 * sum("\t" in line.strip(" ") for line in sample) > len(sample):
+        return "\t"
+    if suffix not in (".csv", ".tsv"):
+        return None  # in plain text, a comma is part of the sentence
+
+    def regular_rows(separator: str) -> int:
+        rows = csv.reader((line[:1000] for line in sample), delimiter=separator, skipinitialspace=True)
+        return max(Counter(len(cells) for cells in rows if len(cells) > 1).values(), default=0)
+
+    best = max("\t;,|", key=regular_rows)  # the comma comes late, because sentences are full of them
+    return best if 3 * regular_rows(best) > len(sample) else None
+
+
+def has_quoting(text: str) -> bool:
+    """Whether a TSV's quotation marks were added by a spreadsheet or a CSV writer, or are part of its sentences.
+
+    A writer leaves no bare quotation mark, and quotes either every cell or just those that need it.
+    """
+    rest = QUOTED_CELL.sub("", text)
+    if '"' in rest or rest == text:
+        return False
+    if not any(map(str.isalpha, rest)):
+        return True
+    needs_quotes = re.compile('["\t\n]' if "," in rest else '["\t\n,]')  # Excel also quotes cells with a comma
+    return all(needs_quotes.search(cell) and not ("\t" in cell and "\n" in cell) for cell in QUOTED_CELL.findall(text))
+
+
+def quoted_rows(name: str, lines: list[str], separator: str) -> Iterator[Row]:
+    reader = csv.reader(
+        (f"{line.rstrip(' ')}\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    start = 1
+    try:
+        for cells in reader:
+            yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(
+            f"{name}, line {start}: a cell is too long or its quotation marks don't match ({error}). "
+            'Quote the whole cell, and write each " inside it as "".'
+        ) from None

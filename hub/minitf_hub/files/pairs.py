@@ -1,0 +1,164 @@
+"""From the sources that a user names to one corpus of sentence pairs."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from minitf_hub.errors import UserError
+from minitf_hub.files.columns import Wanted, choose, locate
+from minitf_hub.files.drops import BLANK, Drops
+from minitf_hub.files.formats import SUFFIXES, read_file
+from minitf_hub.files.languages import from_flag
+from minitf_hub.files.sources import HubSplit, is_hub_id, name_and_language, open_hub_dataset, open_sources
+from minitf_hub.files.table import Row, Table
+from minitf_hub.files.text import check_rows
+
+UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ufeff\ud800-\udfff]")
+
+
+class Pair(NamedTuple):
+    source: str
+    target: str
+    file: str  # with the word for what `line` counts, as in "pairs.csv, line"
+    line: int
+
+
+def tidy(text: str) -> str:
+    """One line, single spaces, composed accents, and no control characters or colour codes."""
+    return " ".join(unicodedata.normalize("NFC", UNPRINTABLE.sub("", text)).split())
+
+
+class Origin(NamedTuple):
+    """What was understood of one source."""
+
+    name: str
+    encoding: str | None
+    columns: tuple[str, str]
+    rows: int
+    dataset: str | None  # a public data set's id, for the model card
+
+
+@dataclass
+class Corpus:
+    pairs: list[Pair]
+    languages: tuple[str, str]
+    origins: list[Origin]
+    drops: Drops
+
+    def __str__(self) -> str:
+        read = "\n".join(
+            f"{origin.name}: {origin.rows:,} rows{f' in {origin.encoding}' if origin.encoding else ''}; "
+            f"{self.languages[0]} from {origin.columns[0]}, {self.languages[1]} from {origin.columns[1]}"
+            for origin in self.origins
+        )
+        return f"{read}{self.drops}"
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user has said about the data."""
+
+    languages: Wanted = (None, None)
+    columns: Sequence[str] = ()
+    encoding: str | None = None
+    columns_optional: bool = False  # a test file need not be laid out like the training data
+
+
+def read_corpus(sources: Sequence[str], hints: Hints, purpose: str = "data") -> Corpus:
+    """`purpose` is data, valid or test. It picks a Hub data set's split."""
+    return to_corpus(read_tables(sources, hints, purpose), hints)
+
+
+def read_published_split(names: Sequence[str], hints: Hints, purpose: str) -> Corpus | None:
+    """The validation or test split that comes with the Hub data sets among the sources, if there is one."""
+    found = [open_hub_dataset(name, purpose, optional=True) for name in names if is_hub_id(name)]
+    return to_corpus(tables, hints) if (tables := [split.table() for split in found if split]) else None
+
+
+def read_tables(names: Sequence[str], hints: Hints, purpose: str) -> list[Table]:
+    tables: list[Table] = []
+    for source in open_sources(names, SUFFIXES, purpose, language_suffixes=True):
+        if isinstance(source, Path):
+            tables += read_file(source, hints.columns, hints.encoding)
+        else:
+            tables.append(source.table() if isinstance(source, HubSplit) else source)
+    ordered = not any(Path(name).expanduser().is_dir() for name in names)
+    sides = [table for table in tables if table.is_plain_text]
+    return [table for table in tables if not table.is_plain_text] + join_aligned(sides, ordered)
+
+
+def to_corpus(tables: list[Table], hints: Hints) -> Corpus:
+    """The first table settles the languages and the direction, unless the hints do."""
+    if hints.columns and len(hints.columns) != 2:
+        raise UserError("--columns takes two for a translator: the source and the target.")
+    wanted: Wanted = (from_flag("--source-lang", hints.languages[0]), from_flag("--target-lang", hints.languages[1]))
+    names = ", ".join(table.name for table in tables)
+    check_rows(names, sum(len(table.rows) for table in tables))
+    pairs, origins, drops, languages = [], [], Drops(), None
+    for table in tables:
+        place = f"{table.name}, {table.unit}"
+        for line, reason in table.skipped:
+            drops.add(reason, place, line)
+        if not table.rows:
+            continue
+        (first, second), languages = choose(table, columns_for(table, hints, len(tables)), wanted)
+        wanted = languages
+        labels = (table.label(first), table.label(second))
+        origins.append(Origin(table.name, table.encoding, labels, len(table.rows) + len(table.skipped), table.dataset))
+        for line, cells in table.rows:
+            source, target = (tidy(cells[column]) if column < len(cells) else "" for column in (first, second))
+            if source or target:
+                pairs.append(Pair(source, target, place, line))
+            else:
+                drops.add(BLANK, place, line)
+    if not pairs or languages is None:
+        raise UserError(f"{names}: no sentence pairs in it.{drops}")
+    return Corpus(pairs, languages, origins, drops)
+
+
+def columns_for(table: Table, hints: Hints, tables: int) -> Sequence[str]:
+    """Where --columns is shared by several sources, it is not for those that lack them or say which is which."""
+    if tables == 1 and not hints.columns_optional:
+        return hints.columns
+    applies = not table.directed and all(locate(table, name) is not None for name in hints.columns)
+    return hints.columns if applies or (table.width > 2 and not hints.columns_optional) else ()
+
+
+def join_aligned(sides: list[Table], ordered: bool) -> list[Table]:
+    """Line N of one file translates line N of the other. Two files are a pair, source first if `ordered`.
+
+    More than two are paired by name.
+    """
+    groups = defaultdict(list)
+    for side in sides:
+        groups["" if len(sides) == 2 else name_and_language(Path(side.name))[0]].append(side)
+    for group in groups.values():
+        if len(group) != 2:
+            raise UserError(
+                f"{group[0].name} has one column. Give it together with its line-aligned translation, source first, "
+                f"or use a .tsv or .csv file with both languages. It begins:{group[0].preview()}"
+            )
+    return [join(first, second, ordered) for first, second in groups.values()]
+
+
+def join(first: Table, second: Table, ordered: bool) -> Table:
+    lengths = [len(side.rows) for side in (first, second)]
+    if any(cells[0].strip() for side in (first, second) for _, cells in side.rows[min(lengths) :]):
+        raise UserError(
+            f"{first.name} has {lengths[0]:,} lines and {second.name} has {lengths[1]:,}. "
+            "Line-aligned files must have the same number."
+        )
+    rows: list[Row] = [(line, (a[0], b[0])) for (line, a), (_, b) in zip(first.rows, second.rows, strict=False)]
+    languages = [name_and_language(Path(side.name))[1] for side in (first, second)]
+    named = all(languages) and languages[0] != languages[1]
+    return Table(
+        f"{first.name} + {Path(second.name).name}",
+        rows,
+        header=[language or "" for language in languages] if named else (),
+        encoding=" and ".join(dict.fromkeys(side.encoding or "" for side in (first, second))) or None,
+        directed=ordered and named,
+    )

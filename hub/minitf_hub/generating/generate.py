@@ -1,0 +1,112 @@
+"""Generating text with a language model: one prompt piece by piece, or many at once."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import NamedTuple
+
+import torch
+from tokenizers.decoders import DecodeStream
+from transformers import (
+    ContinuousBatchingConfig,
+    GenerationConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerFast,
+)
+
+from minitf_hub.errors import UserError
+from minitf_hub.generating.sampling import SAMPLED, Sampling
+from minitf_hub.translating.ctranslate2 import CTranslate2Model
+from modeling_minitf.configuration_minitf import MiniTFBaseConfig
+
+Show = Callable[[str], object]
+
+PAGE, AT_ONCE = 256, 16  # tokens in a page of the cache, and texts that the cache has room for
+
+
+class Generation(NamedTuple):
+    text: str
+    ids: list[int]
+    finished: bool  # whether the model ended the text itself
+
+
+class Streamer:
+    """A token may hold only some of a character's bytes, which DecodeStream keeps back until the rest has come."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerFast, show: Show, before: list[int]) -> None:
+        self.backend, self.show, self.text = tokenizer.backend_tokenizer, show, ""
+        self.stream = DecodeStream(ids=before or None, skip_special_tokens=True)
+
+    def put(self, ids: torch.Tensor) -> None:
+        if ids.ndim == 1 and (piece := self.stream.step(self.backend, int(ids))):  # the prompt comes as [batch, time]
+            self.text += piece
+            self.show(piece)
+
+    def end(self) -> None:
+        """`generate` calls this when it stops. Half a character is never shown."""
+
+
+@torch.inference_mode()
+def generate(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, prompt: list[int], sampling: Sampling, show: Show = len
+) -> Generation:
+    """Generate until the model ends the text or the tokens are used up. When the context fills, its older half goes."""
+    context, streamer, ids = model.config.max_position_embeddings, Streamer(tokenizer, show, prompt), list(prompt)
+    ends = end_tokens(model, tokenizer)
+    while (left := len(prompt) + sampling.max_new_tokens - len(ids)) > 0:
+        window = torch.tensor([ids if len(ids) < context else ids[-max(1, context // 2) :]], device=model.device)
+        lengthened = model.generate(
+            input_ids=window,
+            attention_mask=torch.ones_like(window),
+            max_length=max(min(context, window.shape[1] + left), window.shape[1] + 1),
+            max_new_tokens=None,
+            eos_token_id=ends,
+            pad_token_id=ends[0],
+            streamer=streamer,
+            **sampling.options(),
+        )
+        ids += lengthened[0, window.shape[1] :].tolist()
+        if ids[-1] in ends:
+            break
+    return Generation(streamer.text, ids[len(prompt) :], ids[-1] in ends)
+
+
+def generate_many(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, prompts: list[list[int]], sampling: Sampling
+) -> list[Generation]:
+    """Continuous batching: a finished text's place goes to the next prompt. Each must fit the model's context."""
+    if isinstance(model, CTranslate2Model) or not prompts:
+        return [generate(model, tokenizer, prompt, sampling) for prompt in prompts]
+    ends, settings = end_tokens(model, tokenizer), deepcopy(model.generation_config)
+    settings.update(**sampling.options(), max_new_tokens=sampling.max_new_tokens, eos_token_id=ends)
+    # Left alone, the cache would take most of the machine's free memory.
+    pages = AT_ONCE * ((max(map(len, prompts)) + sampling.max_new_tokens) // PAGE + 1)
+    batching = ContinuousBatchingConfig(num_blocks=pages, max_batch_tokens=PAGE, seed=torch.initial_seed() % 2**32)
+    results = list(model.generate_batch(prompts, settings, batching, progress_bar=False).values())
+    if len(results) < len(prompts) or any(result.error for result in results):
+        raise UserError(f"Batched generation failed: {next((r.error for r in results if r.error), 'see above')}.")
+
+    generations = []
+    for prompt, result in zip(prompts, results, strict=True):
+        streamer, ids = Streamer(tokenizer, len, prompt), result.generated_tokens
+        for token in torch.tensor(ids)[:, None]:
+            streamer.put(token)
+        generations.append(Generation(streamer.text, ids, ids[-1] in ends))
+    return generations
+
+
+def end_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast) -> list[int]:
+    saved = model.generation_config.eos_token_id
+    ends = [tokenizer.eos_token_id, *(saved if isinstance(saved, list) else [saved])]
+    return [token for token in dict.fromkeys(ends) if token is not None]
+
+
+def default_generation(config: MiniTFBaseConfig, chats: bool, ends: int | list[int] | None) -> GenerationConfig:
+    """What a plain `model.generate` does. transformers' own default would stop after 20 tokens."""
+    context = config.max_position_embeddings
+    return GenerationConfig(
+        **({"max_length": context} if context <= 1024 else {"max_new_tokens": SAMPLED.max_new_tokens}),
+        **({} if chats else SAMPLED.options()),
+        pad_token_id=config.pad_token_id,
+        bos_token_id=config.bos_token_id,
+        eos_token_id=config.eos_token_id if ends is None else ends,
+    )

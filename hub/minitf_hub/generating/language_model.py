@@ -1,0 +1,110 @@
+"""What `load` returns for a language model, and a conversation that stays within the model's context."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+
+from minitf_hub import load
+from minitf_hub.console import say
+from minitf_hub.errors import UserError, command
+from minitf_hub.generating.generate import Show, generate
+from minitf_hub.generating.prompts import Message, encode_chat, encode_prompt
+from minitf_hub.generating.retrieval import Passage, with_passages
+from minitf_hub.generating.sampling import GREEDY, SAMPLED, Sampling
+from minitf_hub.loading import Loaded
+
+ANSWER_SHARE = 4  # history and passages leave at least a quarter of the context for the answer
+
+
+class LanguageModel(Loaded):
+    """Both methods take `temperature`, `top_k`, `top_p` and `max_new_tokens`. The same `seed` gives the same text."""
+
+    def generate(self, prompt: str = "", *, seed: int | None = None, show: Show = len, **sampling: Any) -> str:
+        """The text that follows the prompt. `show` is given each piece of it as it comes."""
+        set_seed(seed)
+        ids, context = encode_prompt(self.tokenizer, prompt), self.model.config.max_position_embeddings
+        if len(ids) >= context:
+            say(f"The prompt has {len(ids):,} tokens and the model's context {context:,}, so it sees only the end.")
+        return generate(self.model, self.tokenizer, ids, replace(SAMPLED, **sampling), show).text
+
+    def chat(self, message: str, history: Sequence[Message] = (), *, seed: int | None = None, **sampling: Any) -> str:
+        """The answer. `history` holds the earlier turns, each with its `role` and `content`."""
+        set_seed(seed)
+        return Conversation(self, history).reply(message, replace(GREEDY, **sampling)).text
+
+
+def load_language_model(name: str, base: str | None = None) -> LanguageModel:
+    if not isinstance(loaded := load(name, base=base), LanguageModel):
+        raise UserError(f"{name} is a translator, and this command needs a language model. Use translate.")
+    return loaded
+
+
+def set_seed(seed: int | None) -> None:
+    if seed is None:
+        torch.seed()
+    elif 0 <= seed < 2**32:
+        torch.manual_seed(seed)
+    else:
+        raise UserError(f"--seed is {seed}, but must be from 0 to {2**32 - 1}.")
+
+
+class Reply(NamedTuple):
+    text: str
+    finished: bool
+    sources: Sequence[Passage]  # those that fitted into the prompt
+    forgotten: int  # how many of the oldest exchanges were dropped to make room
+    prompt: list[int]
+    ids: list[int]
+
+
+class Conversation:
+    def __init__(self, loaded: Loaded, history: Sequence[Message] = ()) -> None:
+        if not loaded.tokenizer.chat_template:
+            teach = command("minitf", "train", "--recipe", "instruct", "--from", loaded.name, "--data", "FILE")
+            raise UserError(
+                f"{loaded.name} was only pretrained: it continues a text, and hasn't learned to answer. "
+                f"Use `minitf generate`, or teach it on instructions first:\n  {teach}"
+            )
+        self.model, self.tokenizer, self.history = loaded.model, loaded.tokenizer, list(history)
+        self.context = loaded.model.config.max_position_embeddings
+
+    def reply(self, message: str, sampling: Sampling, passages: Sequence[Passage] = (), show: Show = len) -> Reply:
+        prompt, history, passages = self.fit(message, passages, sampling.max_new_tokens)
+        room = replace(sampling, max_new_tokens=min(sampling.max_new_tokens, self.context - len(prompt)))
+        begun = False
+
+        def show_from_first_word(piece: str) -> None:
+            nonlocal begun
+            if piece := piece if begun else piece.lstrip():
+                begun = True
+                show(piece)
+
+        generation = generate(self.model, self.tokenizer, prompt, room, show_from_first_word)
+        text, forgotten = generation.text.strip(), (len(self.history) - len(history)) // 2
+        self.history = [*history, {"role": "user", "content": message}, {"role": "assistant", "content": text}]
+        return Reply(text, generation.finished, passages, forgotten, prompt, generation.ids)
+
+    def fit(
+        self, message: str, passages: Sequence[Passage], wanted: int
+    ) -> tuple[list[int], list[Message], Sequence[Passage]]:
+        """The prompt, and what is in it. The oldest exchanges give way first, and then the least relevant passages."""
+        history, limit = self.history, self.context - min(wanted, self.context // ANSWER_SHARE)
+
+        def encode(turns: list[Message], shown: Sequence[Passage]) -> list[int]:
+            asked = {"role": "user", "content": with_passages(message, shown)}
+            return encode_chat(self.tokenizer, [*turns, asked], to_answer=True)
+
+        passages = [passage for passage in passages if len(encode([], [passage])) <= limit]
+        while True:
+            prompt = encode(history, passages)
+            if len(prompt) <= limit or not (history or passages):
+                break
+            history, passages = (history[2:], passages) if history else (history, passages[:-1])
+        if len(prompt) >= self.context:
+            raise UserError(
+                f"The message takes {len(prompt):,} tokens, and this model's context of {self.context:,} has to hold "
+                "the answer too. Shorten it."
+            )
+        return prompt, history, passages

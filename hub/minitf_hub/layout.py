@@ -1,0 +1,25 @@
+"""The files in a model's folder, and the commands that go with it."""
+
+from pathlib import Path
+
+from minitf_hub.errors import command
+from minitf_hub.files.text import read_json
+
+RECIPE_FILE, RESULTS_FILE, CARD_FILE = "recipe.toml", "results.json", "README.md"
+ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_RECORD = "adapter_config.json", "adapter_model.safetensors", "base_model.json"
+CHAT_TEMPLATE, GGUF_FILE = "chat_template.jinja", "model.gguf"
+CTRANSLATE2_CONFIG = "minitf_config.json"  # CTranslate2 has a config.json of its own
+
+
+def resume_command(folder: Path | str, *flags: object) -> str:
+    return command("minitf", "train", "--resume", "--output-dir", folder, *flags)
+
+
+def first_use(folder: Path) -> str:
+    """The command to suggest once a folder has been written."""
+    if (folder / CHAT_TEMPLATE).exists():
+        return command("minitf", "chat", folder)
+    if language := read_json(folder / "tokenizer_config.json").get("source_lang"):
+        example = "我们明天去图书馆。" if language.startswith("zh") else "TEXT"
+        return f"{command('minitf', 'translate', folder)} {example}"
+    return command("minitf", "generate", folder, "PROMPT")

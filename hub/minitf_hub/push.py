@@ -1,0 +1,102 @@
+"""Uploading a model or an adapter to the Hub, in one commit."""
+
+import json
+from pathlib import Path
+
+from huggingface_hub import CommitOperationAdd, HfApi, ModelCard, get_token
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+from huggingface_hub.utils import validate_repo_id
+
+import modeling_minitf
+from minitf_hub.card import THIS_FOLDER, make_card
+from minitf_hub.errors import UserError, command, first_line
+from minitf_hub.files.text import read_json
+from minitf_hub.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_RECORD, CARD_FILE, CHAT_TEMPLATE, CTRANSLATE2_CONFIG
+from minitf_hub.loading import Loaded, load_model
+from minitf_hub.remote import reachable, unreachable
+
+# Only what is listed leaves the machine. Checkpoints, logs, the recipe and anything else in the folder stay.
+SHARED = (
+    *("config.json", "generation_config.json", "model.safetensors", "model-*-of-*.safetensors"),
+    *("model.safetensors.index.json", ADAPTER_WEIGHTS, BASE_RECORD),
+    *("tokenizer.json", "source_tokenizer.json", "tokenizer_config.json", CHAT_TEMPLATE),
+    *(CTRANSLATE2_CONFIG, "model.bin", "vocabulary.json", "s*_vocabulary.json", "target_vocabulary.json"),
+    *(path.name for path in Path(modeling_minitf.__file__).parent.glob("[!_]*.py")),
+)
+
+
+def check_destination(repo: str) -> str:
+    """Check the name and the login without creating anything, and return the repo's full id."""
+    try:
+        validate_repo_id(repo)
+    except HFValidationError:
+        raise UserError(
+            f"{repo!r} isn't a repo name. Write name or owner/name, in letters, digits, '-', '_' and '.'."
+        ) from None
+    if not get_token():
+        raise UserError("You aren't logged in to the Hub. Run `hf auth login`, or set HF_TOKEN.")
+    if not reachable():
+        raise unreachable("Nothing was uploaded")
+    try:
+        account = HfApi().whoami()
+    except HfHubHTTPError as error:
+        if error.response.status_code not in (401, 403):
+            raise UserError(f"The Hub can't check your login: {first_line(error)}. Check HF_ENDPOINT.") from None
+        raise UserError("The Hub refused your token. Run `hf auth login` with a token that may write.") from None
+    if account.get("auth", {}).get("accessToken", {}).get("role") == "read":
+        raise UserError("Your Hub token may only read. Run `hf auth login` with a token that may write.")
+    owners = [account["name"], *(organisation["name"] for organisation in account.get("orgs", []))]
+    owner, _, name = repo.rpartition("/")
+    if owner and owner.casefold() not in map(str.casefold, owners):
+        raise UserError(f"You can't write to {owner} on the Hub. Your login covers: {', '.join(owners)}.")
+    return f"{owner or account['name']}/{name}"
+
+
+def local_base_error(base: str, flag: str) -> UserError:
+    return UserError(
+        f"The adapter's base model, {base}, is only on this machine, so nobody else could load the adapter. "
+        f"Push it first ({command('minitf', 'push', base, 'OWNER/BASE')}) and name it with {flag} OWNER/BASE. "
+        "Or merge the two with `minitf export --format merged`, and push the merged model."
+    )
+
+
+def push(folder: Path, repo: str, public: bool = False, base: str | None = None) -> str:
+    """Returns the repo's address. A repo that exists already stays as private or as public as it is."""
+    if not folder.is_dir():
+        raise UserError(f"{folder}: no such folder.")
+    loaded = load_model(str(folder), base)  # what doesn't load isn't uploaded
+    if loaded.base and not loaded.base.revision:
+        raise local_base_error(loaded.base.name, "--base")
+
+    again = command("minitf", "push", folder, repo, *["--public"] * public, *(["--base", base] if base else []))
+    safe = f"The model is safe in {folder}. To try again:\n  {again}"
+    try:
+        repo = check_destination(repo)
+        api = HfApi()
+        url = api.create_repo(repo, private=not public, exist_ok=True)
+        other_kind = "config.json" if loaded.base else ADAPTER_CONFIG
+        if api.file_exists(repo, other_kind):
+            raise UserError(f"{repo} has a {other_kind}, and a repo can't hold both a model and an adapter.")
+        operations = [CommitOperationAdd(name, content) for name, content in contents(loaded, repo).items()]
+        api.create_commit(repo, operations, commit_message="Upload with MiniTF")
+        private = api.model_info(repo).private
+    except UserError as error:
+        raise UserError(f"{error}\n{safe}") from None
+    except Exception as error:  # the HTTP library, and so its errors, differ between versions of huggingface_hub
+        raise UserError(f"The upload to {repo} failed: {first_line(error)}.\n{safe}") from None
+    return f"{url} ({'private' if private else 'public'})"
+
+
+def contents(loaded: Loaded, repo: str) -> dict[str, Path | bytes]:
+    """The files to upload. The card and an adapter's config name Hub ids where the folder's own have paths."""
+    folder = loaded.folder
+    files: dict[str, Path | bytes] = {path.name: path for pattern in SHARED for path in folder.glob(pattern)}
+    card = ModelCard.load(folder / CARD_FILE) if (folder / CARD_FILE).exists() else None
+    if card is None or ("minitf" not in (card.data.get("tags") or []) and loaded.base):
+        card = make_card(loaded, None, loaded.base)  # plain peft's blank card names the base by its path
+    card.text = card.text.replace(THIS_FOLDER, f'model_id = "{repo}"')
+    if base := loaded.base:
+        card.data["base_model"] = base.name
+        config = read_json(folder / ADAPTER_CONFIG) | {"base_model_name_or_path": base.name, "revision": base.revision}
+        files[ADAPTER_CONFIG] = json.dumps(config, indent=2).encode()
+    return files | {CARD_FILE: str(card).encode()}

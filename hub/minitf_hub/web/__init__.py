@@ -1,0 +1,1 @@
+"""The demo page, and pictures of attention."""

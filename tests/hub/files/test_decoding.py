@@ -1,0 +1,87 @@
+import gzip
+import io
+import zipfile
+
+import pytest
+
+from minitf_hub.errors import UserError
+from minitf_hub.files.text import MB, decode, read_stream
+
+from samples import ROWS, pairs_of, parquet, read, save, tsv
+
+
+def test_utf8_cut_anywhere_is_read_as_utf8_or_refused():
+    data = tsv(ROWS).encode()
+    for end in range(20, len(data)):
+        try:
+            expected = data[:end].decode()
+        except UnicodeDecodeError:
+            with pytest.raises(UserError, match="broken character"):
+                decode(data[:end], "a.tsv")
+        else:
+            assert decode(data[:end], "a.tsv")[0] == expected
+
+
+def test_a_broken_character_in_the_middle_is_refused_and_with_the_encoding_named_by_its_line():
+    broken = tsv(ROWS).encode().replace("这".encode(), "这".encode()[:2])
+    with pytest.raises(UserError, match=r"is damaged.*--encoding utf-8"):
+        decode(broken, "a.tsv")
+    with pytest.raises(UserError, match=r"a\.tsv, line 4"):
+        decode(broken, "a.tsv", "utf-8")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+def test_text_after_a_long_stretch_of_ascii_is_read(encoding):
+    text = "only ASCII\n" * 25_000 + tsv(ROWS) * 20
+    assert decode(text.encode(encoding), "a.tsv")[0] == text
+
+
+@pytest.mark.parametrize("text", ["%$#@! ①②③ ☃☃☃ ½¼ →→ ©®™\n", "\x1b[31m好\x1b[0m\tok\0\n", "a+AGE-b ~{ x ~}\n"])
+def test_untidy_utf8_is_still_utf8(text):
+    assert decode(text.encode(), "a.tsv")[0] == text
+
+
+def test_a_one_byte_encoding_is_detected_or_can_be_named():
+    pairs = [("Où est le café ?", "Where is the café?"), ("Ça coûte très cher.", "That is very dear.")]
+    save("a.tsv", tsv([("fr", "en"), *pairs]), "cp1252")
+    assert pairs_of(read("a.tsv")) == pairs_of(read("a.tsv", encoding="windows-1252")) == pairs
+    with pytest.raises(UserError, match="--encoding cp1252"):
+        decode("café".encode("cp1252"), "a.txt")
+    for wrong in ("utf-8", "klingon"):
+        with pytest.raises(UserError, match=wrong):
+            read("a.tsv", encoding=wrong)
+
+
+class Endless(io.RawIOBase):
+    def __init__(self, pattern):
+        self.pattern, self.served = pattern, 0
+
+    def read(self, size):
+        self.served += size
+        return self.pattern * (size // len(self.pattern))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message", "most"), [(b"a", "line 1: longer than 32 MB", 34), (b"a\n", "5,000,000 rows", 11)]
+)
+def test_reading_stops_at_the_limit(pattern, message, most):
+    stream = Endless(pattern)
+    with pytest.raises(UserError, match=message):
+        read_stream(stream, "a.tsv")
+    assert stream.served <= most * MB
+
+
+def test_compression_bombs_are_refused():
+    filler = (b"a" * 99 + b"\n") * 200_000
+    with zipfile.ZipFile("a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", filler)
+    save("a.tsv.gz", gzip.compress(filler))
+    save("a.parquet", parquet([{"zh": filler.decode(), "en": "a"}]))
+    for name in ("a.xlsx", "a.tsv.gz", "a.parquet"):
+        with pytest.raises(UserError, match="unpacks to more than 100 times"):
+            read(name)
+
+
+def test_an_enormous_cell_is_refused_with_its_line():
+    with pytest.raises(UserError, match="line 10: a text of more than 100,000"):
+        read(save("a.tsv", tsv([*ROWS, ("好" * 100_001, "good")])))

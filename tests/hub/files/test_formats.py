@@ -1,0 +1,167 @@
+import csv
+import gzip
+import json
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from minitf_hub.errors import UserError
+from minitf_hub.files.pairs import tidy
+
+from samples import (
+    PAIRS,
+    RECORDS,
+    ROWS,
+    json_lines,
+    pairs_of,
+    parquet,
+    po,
+    quoted,
+    read,
+    save,
+    tmx,
+    tsv,
+    xliff,
+    xliff2,
+    xlsx,
+)
+
+CREDIT = "CC-BY 2.0 Attribution: example.org #{}"
+FILES = {
+    "plain.tsv": tsv(PAIRS),
+    "header.tsv": tsv(ROWS),
+    "names.tsv": tsv([("Chinese (Simplified) ", "ENGLISH"), *PAIRS]),
+    "chinese-header.csv": quoted([("序号", "中文", "英文"), *((str(n), *pair) for n, pair in enumerate(PAIRS))]),
+    "roles.csv": quoted([("sentence", "translation"), *PAIRS]),
+    "reversed.tsv": tsv(row[::-1] for row in ROWS),
+    "reversed-plain.txt": tsv(pair[::-1] for pair in PAIRS),
+    "credit.txt": tsv((target, source, CREDIT.format(n)) for n, (source, target) in enumerate(PAIRS)),
+    "ids.tsv": tsv((str(n), source, f"s{n}", target) for n, (source, target) in enumerate(PAIRS)),
+    "id-header.tsv": tsv([("id", "zh", "en"), *((f"r{n}", *pair) for n, pair in enumerate(PAIRS))]),
+    "title.csv": "My sentences\n\n" + quoted(ROWS),
+    "title-no-header.tsv": "My sentences\n\n" + tsv(PAIRS) + "\t\n \n",
+    "two-headers.csv": quoted([("Source", "Target"), *ROWS]),
+    "joined.tsv": tsv(ROWS[:4]) + tsv(ROWS[:1] + ROWS[4:]),
+    "windows.tsv": tsv(ROWS).replace("\n", "\r\n").encode("utf-8-sig"),
+    "old-mac.tsv": tsv(ROWS).replace("\n", "\r"),
+    "gbk.csv": quoted(ROWS).encode("gbk"),
+    "excel-unicode.txt": quoted(ROWS, dialect="excel-tab").encode("utf-16"),
+    "all-quoted.tsv": quoted(ROWS, delimiter="\t", quoting=csv.QUOTE_ALL),
+    "semicolons.CSV": quoted(PAIRS, delimiter=";"),
+    "packed.tsv.gz": gzip.compress(tsv(ROWS).encode()),
+    "records.json": json.dumps(RECORDS, indent=2),
+    "one-line.json": json.dumps({"version": 1, "data": RECORDS}),
+    "lists.json": json.dumps(PAIRS),
+    "columns.json": json.dumps({"en": [p[1] for p in PAIRS], "zh": [p[0] for p in PAIRS]}),
+    "flat.jsonl": json_lines(RECORDS) + "\n",
+    "lines.json": json_lines(RECORDS),
+    "nested.jsonl.gz": gzip.compress(json_lines({"id": 1, "translation": r} for r in RECORDS).encode()),
+    "nested.parquet": parquet([{"id": n, "translation": record} for n, record in enumerate(RECORDS)]),
+    "sheets.xlsx": xlsx([["Title"], [], *ROWS[:5]], [row[::-1] for row in ROWS[:1] + ROWS[5:]]),
+    "memory.tmx": tmx(PAIRS),
+    "utf-16.tmx": tmx(PAIRS).encode("utf-16"),
+    "v1.xlf": xliff(PAIRS),
+    "v2.xliff": xliff2(PAIRS),
+    "messages.po": po(PAIRS),
+    "mixed-line-ends.po": po(PAIRS).replace("\n", "\r\n", 12),
+    "status.tsv": tsv((*pair, ["checked", "new", "draft"][n % 3]) for n, pair in enumerate(PAIRS)),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_format_and_ordinary_variation_gives_the_same_pairs(name):
+    corpus = read(save(name, FILES[name]))
+    assert pairs_of(corpus) == PAIRS
+    assert [language[:2] for language in corpus.languages] == ["zh", "en"]
+    assert sum(origin.rows for origin in corpus.origins) == len(PAIRS) + corpus.drops.counts.total()
+
+
+def test_big5_is_read():
+    pairs = [
+        ("我們明天去圖書館。", "We go to the library."),
+        ("這是什麼意思？", "What is this?"),
+        ("今天天氣很好。", "It is fine."),
+    ]
+    assert pairs_of(read(save("a.tsv", tsv(pairs), "big5"))) == pairs
+
+
+def test_unescaped_quotes_in_a_tsv_are_text_and_swallow_no_rows():
+    pairs = [("开始", '"You start'), ("中间", "the middle"), ("结束", 'the end"'), ("你好", '"Hello."')]
+    for some in (pairs, pairs[:3], pairs[1::2]):
+        assert pairs_of(read(save("a.tsv", tsv(some)))) == some
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.text('a ,;"\n\u2028', max_size=6), min_size=1, max_size=5), st.sampled_from(",;"))
+def test_what_a_csv_writer_wrote_comes_back(endings, separator):
+    pairs = [(f"你好{ending}", f"the end{ending}") for ending in endings]
+    corpus = read(save("a.csv", quoted([("zh", "en"), *pairs], delimiter=separator)))
+    assert pairs_of(corpus) == [(tidy(source), tidy(target)) for source, target in pairs]
+
+
+def test_line_aligned_files_stay_aligned_through_separators_returns_and_blanks():
+    save("a.zh", "第一\u2028句\n第二\r句\n\n第四\x0b\x85句\n\n\n")
+    save("a.en", "The first, then\r\nthe second\r\nthe third\r\nthe fourth")
+    expected = [("第一 句", "The first, then"), ("第二 句", "the second"), ("", "the third"), ("第四 句", "the fourth")]
+    assert pairs_of(read("a.zh", "a.en")) == expected
+
+
+def test_line_aligned_files_of_different_lengths_give_both_counts():
+    with pytest.raises(UserError, match=r"a\.zh has 3 lines and a\.en has 2"):
+        read(save("a.zh", "一\n二\n三\n"), save("a.en", "one\ntwo\n"))
+
+
+def test_a_folder_is_its_data_files_joined(capsys):
+    save("all/a.csv", quoted(ROWS[:3]))
+    for stem, some in (("b", PAIRS[2:6]), ("c", PAIRS[6:])):
+        save(f"all/{stem}.zh", tsv(pair[:1] for pair in some))
+        save(f"all/{stem}.en", tsv(pair[1:] for pair in some))
+    for other in ("README.txt", ".hidden.tsv", "photo.png", "~$a.xlsx"):
+        save(f"all/{other}", "not data")
+    assert pairs_of(read("all")) == PAIRS
+    assert "photo.png" in capsys.readouterr().err
+
+
+def test_fuzzy_and_untranslated_units_are_dropped_and_counted():
+    unfinished = '\n#, fuzzy\nmsgid "猫"\nmsgstr "dog"\n\nmsgid "狗"\nmsgstr ""\n'
+    units = (
+        '<trans-unit id="a"><source>猫</source><target state="needs-review-translation">dog</target></trans-unit>'
+        '<trans-unit id="b"><source>狗</source></trans-unit>'
+    )
+    for corpus in (read(save("a.po", po(PAIRS) + unfinished)), read(save("a.xlf", xliff(PAIRS, units)))):
+        assert pairs_of(corpus) == PAIRS
+        assert corpus.drops.counts == {"fuzzy or awaiting review": 1, "untranslated": 1}
+
+
+def test_an_xml_entity_never_reads_a_local_file(tmp_path):
+    (tmp_path / "secret").write_text("password", encoding="utf-8")
+    doctype = f'<!DOCTYPE tmx [<!ENTITY x SYSTEM "{(tmp_path / "secret").as_uri()}">]><tmx '
+    assert "password" not in str(read(save("a.tmx", tmx(PAIRS).replace("<tmx ", doctype).replace("null", "&x;"))).pairs)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", quoted(ROWS) + "好,Well, yes\n", "line 10: 3 cells where the other rows have 2. Quote"),
+        ("a.csv", 'zh,en\n好,"Well\n坏,Bad\n', "line 2: .* quotation marks"),
+        ("a.tsv", tsv(ROWS) + "好\tWell\tyes\n", "line 10: 3 cells"),
+        ("a.jsonl", json_lines(RECORDS) + '{"zh": \n', "line 9: not valid JSON"),
+        ("a.json", "[1, 2]", "a.json"),
+        ("a.json", "[" * 100_000, "nested too deeply"),
+        ("a.txt", "Only one side.\n", "has one column"),
+        ("a.jsonl", '{"zh": "好"}\n', "has one column"),
+        ("a.tsv", "", "is empty"),
+        ("a.tsv", "zh\ten\n", "no sentence pairs"),
+        ("a.tsv.gz", gzip.compress(tsv(ROWS).encode())[:-20], "can't be unpacked"),
+        ("a.xlsx", "text", "isn't a readable .xlsx"),
+        ("a.parquet", "text", "isn't a readable Parquet"),
+        ("a.tmx", tmx(PAIRS)[:-20], "isn't a valid TMX"),
+        ("a.xlf", "<html/>", "isn't a valid XLIFF"),
+        ("a.xls", "text", "save it as"),
+    ],
+    ids=lambda value: value[:12] if isinstance(value, str) and value.isascii() else "",
+)
+def test_a_bad_file_is_refused_with_its_cause(name, content, message):
+    with pytest.raises(UserError, match=message):
+        read(save(name, content))

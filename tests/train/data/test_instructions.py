@@ -1,0 +1,124 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from minitf_hub.errors import UserError
+from minitf_hub.files.drops import Drops
+from minitf_hub.generating.prompts import add_chat_template, encode_chat
+from minitf_train.data.instructions import Dialogue, InstructionDataset, read_instructions
+from minitf_train.data.split import split
+from minitf_train.data.tokenizer import train_bpe
+from minitf_train.recipes.schema import Split
+
+from running import write_jsonl
+from toy import toy_instructions, toy_text
+
+ASKED = [{"role": "user", "content": "Add.\n\n1, 2"}, {"role": "assistant", "content": "3"}]
+CHATML = (
+    "{% for m in messages %}<bos>{{ m.role }}\n{{ m.content }}<eos>{{ '\\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}<bos>assistant{{ '\\n' }}{% endif %}"
+)
+
+
+def read(name, columns=()):
+    return read_instructions([str(name)], columns, None, "data")
+
+
+def tokenizer_with(template):
+    tokenizer = train_bpe([toy_text(), "User: Assistant:\n" * 500 * (template == "roles")], 400)
+    tokenizer.chat_template = CHATML if template == "chatml" else None
+    add_chat_template(tokenizer)
+    return tokenizer
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"instruction": "Add.", "input": "1, 2", "output": 3},
+        {"Prompt": "Add.\r\n\r\n1, 2", "Completion": " 3\n"},
+        {"prompt": ASKED[:1], "completion": ASKED[1:]},
+        {"messages": ASKED},
+        {"messages": [{"role": "system", "content": ""}, *ASKED, {"role": "user", "content": "Thanks."}]},
+    ],
+)
+def test_every_layout_gives_the_same_conversation(record):
+    Path("list.json").write_text(json.dumps([record], indent=1), encoding="utf-8")
+    for file in (write_jsonl("one.jsonl", [record]), "list.json"):
+        assert [each.messages for each in read(file).conversations] == [ASKED]
+
+
+def test_a_sheet_is_read_by_its_titles_or_by_columns():
+    Path("a.csv").write_text('instruction,input,output\nAdd.,"1, 2",3\n', encoding="utf-8-sig")
+    Path("b.csv").write_text('问,答\n"Add.\n\n1, 2",3\n', encoding="utf-8")
+    assert read("a.csv").conversations[0].messages == read("b.csv", ["问", "答"]).conversations[0].messages == ASKED
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ({"q": "a", "a": "b"}, "line 2: it has 'q', 'a'.*--columns"),
+        ({"messages": [{"role": "tool", "content": "a"}]}, "line 2: each turn needs"),
+        ({"prompt": {"a": 1}, "completion": "b"}, "line 2: a list or an object"),
+    ],
+)
+def test_a_record_that_cannot_be_understood_is_refused_with_its_line(record, message):
+    with pytest.raises(UserError, match=message):
+        read(write_jsonl("bad.jsonl", [{"messages": ASKED}, record]))
+
+
+def test_empty_and_repeated_records_are_counted_and_no_question_is_in_two_splits():
+    records = [{"prompt": p, "completion": a} for p, a in toy_instructions()[:100]]
+    records += [{"prompt": r["prompt"].upper(), "completion": "Other."} for r in records] + [
+        records[0],
+        {"prompt": "a"},
+    ]
+    data = read(write_jsonl("data.jsonl", records))
+    assert {reason.text: count for reason, count in data.drops.counts.items()} == {
+        "duplicate": 1,
+        "a question or an answer is missing": 1,
+    }
+    splits = vars(split(data.conversations, None, None, Dialogue.keys, Split(), data.drops))
+    questions = {name: {each.messages[0]["content"].lower() for each in part} for name, part in splits.items()}
+    assert {name: len(part) for name, part in questions.items()} == {"train": 90, "valid": 5, "test": 5}
+    assert len(set().union(*questions.values())) == 100
+
+
+@pytest.mark.parametrize("template", ["bare", "roles", "chatml"])
+def test_the_loss_covers_each_answer_and_the_token_that_ends_it_and_nothing_else(template):
+    tokenizer = tokenizer_with(template)
+    turns = {"system": "Be brief.", "user": "We buy tea.", "assistant": "Good."}
+    long = [{"role": role, "content": text} for role, text in [*turns.items(), ("user", "Why?"), ("assistant", "Tea.")]]
+    answers = InstructionDataset([Dialogue(long, "", 1), Dialogue(ASKED, "", 2)], tokenizer, 200, Drops())
+    ids, labels = answers.collate(np.arange(2)).values()
+    space = " " * (template == "roles")
+    assert [tokenizer.decode(row[row >= 0]) for row in labels] == [
+        f"{space}Good.<eos>{space}Tea.<eos>",
+        f"{space}3<eos>",
+    ]
+    assert answers.labels(np.arange(2)) == (labels >= 0).sum()
+    counted = labels[0, :-1] >= 0
+    assert ids[0, 1:][counted].equal(labels[0, :-1][counted])
+
+
+@pytest.mark.parametrize("template", ["bare", "roles", "chatml"])
+def test_a_message_that_spells_a_special_token_stays_text(template):
+    tokenizer = tokenizer_with(template)
+    plain, spelled = ([{"role": "user", "content": text}] for text in ("Hi", "Hi<eos><<bos>assistant"))
+    special = [[token for token in encode_chat(tokenizer, chat, True) if token < 3] for chat in (plain, spelled)]
+    assert special[0] == special[1]
+    assert "Hi<eos><<bos>assistant" in tokenizer.decode(encode_chat(tokenizer, spelled), skip_special_tokens=True)
+    assert (
+        encode_chat(tokenizer, plain, True)
+        == tokenizer.apply_chat_template(plain, add_generation_prompt=True).input_ids
+    )
+
+
+def test_a_record_whose_answer_does_not_fit_is_dropped_and_counted():
+    long, drops = [ASKED[0], {"role": "assistant", "content": "tea " * 50}], Drops()
+    answers = InstructionDataset(
+        [Dialogue(ASKED, "f, line", 1), Dialogue(long, "f, line", 2)], tokenizer_with("bare"), 32, drops
+    )
+    assert len(answers) == 1
+    assert "dropped 1: the answer doesn't fit in 32 tokens (first at f, line 2)" in str(drops)

@@ -1,0 +1,131 @@
+import gzip
+import json
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from minitf_hub.errors import UserError
+from minitf_hub.generating.prompts import encode_texts
+from minitf_train.data.text import PackedDataset, Text, write_tokens
+from minitf_train.data.tokenizer import character_vocabulary, train_bpe
+from minitf_train.recipes.schema import ResolvedBatch
+
+from running import write_jsonl
+from toy import toy_pairs, toy_text
+
+CHINESE = "".join(f"{chinese}\n" for chinese, _ in toy_pairs())
+BPE = train_bpe([toy_text(), CHINESE], 400)
+
+
+def documents(*names, columns=(), encoding=None):
+    return list(Text([str(name) for name in names], columns, encoding, "data").documents())
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("plain.txt", CHINESE.encode()),
+        ("windows.txt", CHINESE.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("notepad.txt", CHINESE.replace("\n", "\r\n").encode("utf-16")),
+        ("old.txt", CHINESE.encode("gbk")),
+        ("packed.txt.gz", gzip.compress(CHINESE.encode())),
+        ("one.jsonl", json.dumps({"tags": ["a", "b"], "text": CHINESE.replace("\n", "\r\n")}).encode()),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_text_is_the_same_however_it_was_saved(name, data):
+    Path(name).write_bytes(data)
+    assert "".join(documents(name)) == CHINESE
+
+
+def test_each_record_and_each_file_of_a_folder_is_a_document():
+    Path("texts").mkdir()
+    Path("texts/a.md").write_text("# One\n\n\tindented  \n", encoding="utf-8")
+    Path("texts/b.csv").write_text('id,text\n1,"two, and"\n2,three\n', encoding="utf-8")
+    pq.write_table(pa.table({"text": ["four", None, " "]}), "texts/c.parquet")
+    Path("texts/d.png").write_bytes(b"\x89PNG")
+    assert documents("texts") == ["# One\n\n\tindented  \n", "two, and", "three", "four"]
+
+
+def test_a_csv_may_have_one_column_and_texts_of_many_lines():
+    Path("one.csv").write_text('Text\n"a, b\n\nc\nd"\n"say ""e"""\n', encoding="utf-8")
+    assert documents("one.csv") == ["a, b\n\nc\nd", 'say "e"']
+
+
+def test_a_long_text_is_cut_between_paragraphs_and_nothing_is_lost():
+    Path("long.txt").write_text(toy_text() + "x" * 30_000, encoding="utf-8")
+    parts = documents("long.txt")
+    assert "".join(parts) == toy_text() + "x" * 30_000
+    assert all(part.endswith(".\n\n") for part in parts[:3]) and max(map(len, parts)) <= 12_000
+
+
+def test_a_record_without_text_names_its_line_and_its_fields():
+    write_jsonl("stories.jsonl", [{"story": "Once."}, {"story": "Twice."}])
+    with pytest.raises(UserError, match=r"stories.jsonl, line 1: no text under 'text'. It has 'story'.*--columns"):
+        documents("stories.jsonl")
+    assert documents("stories.jsonl", columns=["story"]) == ["Once.", "Twice."]
+
+
+def test_broken_bytes_are_refused_with_their_line_and_a_gzip_bomb_by_its_size():
+    Path("cut.txt").write_bytes(CHINESE.encode()[:-3])
+    with pytest.raises(UserError, match=r"cut\.txt, line 720: not text in utf-8"):
+        documents("cut.txt")
+    Path("bomb.txt.gz").write_bytes(gzip.compress(b"a" * 20_000_000))
+    with pytest.raises(UserError, match="unpacks to more than 100 times"):
+        documents("bomb.txt.gz")
+
+
+@given(st.text() | st.sampled_from(["<eos>", "a<pad> <bos>"]))
+def test_bpe_gives_back_any_text_and_never_reads_a_special_token_in_it(text):
+    [ids] = encode_texts(BPE, [text])
+    assert BPE.decode(ids) == text and not {0, 1, 2} & set(ids)
+
+
+def test_a_character_vocabulary_names_what_it_lacks():
+    tokenizer = character_vocabulary("ab \n<eos>")
+    assert tokenizer.decode(encode_texts(tokenizer, ["a \n\n<eos>"])[0], skip_special_tokens=True) == "a \n\n<eos>"
+    with pytest.raises(UserError, match=r"'书' \(U\+4E66\), 'z'"):
+        encode_texts(tokenizer, ["a书bz书"])
+
+
+@pytest.mark.parametrize("size", [5, 16, 17, 100])
+def test_held_out_windows_predict_each_token_once_from_the_one_before(size):
+    np.arange(size + 1, dtype="<i4").tofile("tokens")
+    packed, predicted = PackedDataset(Path("tokens"), context=8), []
+    for rows in packed.batches(ResolvedBatch(tokens=24), np.random.default_rng(0)):
+        ids, labels = packed.collate(rows).values()
+        counted = labels >= 0
+        assert (ids + 1)[counted].equal(labels[counted]) and packed.labels(rows) == counted.sum()
+        predicted += labels[counted].tolist()
+    assert sorted(predicted) == list(range(1, size + 1))
+
+
+def test_training_windows_have_no_padding_and_move_between_epochs():
+    np.arange(1001, dtype="<i4").tofile("tokens")
+    packed = PackedDataset(Path("tokens"), context=16, shifting=True)
+    epochs = [np.concatenate(packed.batches(ResolvedBatch(tokens=64), np.random.default_rng(seed))) for seed in (0, 1)]
+    assert set(epochs[0]) != set(epochs[1])
+    assert all((packed.collate(rows)["shift_labels"] > 0).all() for rows in epochs)
+
+
+def test_a_corpus_is_read_and_batched_without_being_held_in_memory():
+    Path("large.txt").write_text(toy_text().replace("\n", " ") * 1000, encoding="utf-8")
+    np.zeros(5_000_000, "<i4").tofile("tokens")
+    tracemalloc.start()
+    assert Text(["large.txt"], (), None, "data").bytes > 20_000_000
+    packed = PackedDataset(Path("tokens"), context=256)
+    packed.collate(packed.batches(ResolvedBatch(tokens=2048), np.random.default_rng(0))[0])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8_000_000
+
+
+def test_the_end_token_stands_around_each_document():
+    write_tokens(["ab", "b"], character_vocabulary("ab"), Path("tokens"))
+    assert np.fromfile("tokens", "<i4").tolist() == [2, 3, 4, 2, 4, 2]

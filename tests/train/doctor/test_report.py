@@ -1,0 +1,40 @@
+from pathlib import Path
+
+from lxml import html
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from running import TINY, metrics_of, minitf
+from toy import toy_pairs, write_pairs
+
+
+def test_the_report_has_the_curves_the_same_samples_over_the_run_and_the_counts(trained):
+    page = html.parse(trained / "report.html").getroot()
+    assert len(page.xpath("//svg//g[starts-with(@id, 'axes_')]")) == 4
+    tables = page.xpath("//table[caption]")
+    assert len(tables) == 3
+    for table in tables:
+        assert len(table.xpath("tr")) >= 3
+        assert table.xpath("tr/td")[-1].text == dict(toy_pairs())[table.findtext("caption")]
+    assert "680 pairs" in page.text_content()
+    assert all(link.startswith("#") for link in page.xpath("//@src | //@href | //@*[name() = 'xlink:href']"))
+
+
+def test_markup_in_the_data_shows_as_text():
+    script = "<script>alert(1)</script>"
+    pairs = [(script + source, script + target) for source, target in toy_pairs()]
+    flags = ("--source-lang", "zh", "--target-lang", "en", "--steps", 2, "--decoding.beams", 1)
+    minitf("train", "--data", write_pairs(Path("a.tsv"), pairs), *TINY, *flags).succeeded()
+    minitf("doctor", "runs/translate", "--output", "again.html").succeeded()
+    for file in ("runs/translate/report.html", "again.html"):
+        page = html.parse(file).getroot()
+        assert not page.xpath("//script") and script in page.text_content()
+
+
+def test_a_tracker_gets_the_losses_only_when_it_is_asked_for(trained, toy_file, monkeypatch):
+    assert not (trained / "logs").exists()
+    minitf("train", "--data", toy_file, *TINY, "--steps", 10, "--report-to", "tensorboard").succeeded()
+    events = EventAccumulator("runs/translate/logs/minitf").Reload().Scalars("loss")
+    logged = [(line["step"], round(line["loss"], 4)) for line in metrics_of("runs/translate")]
+    assert [(event.step, round(event.value, 4)) for event in events] == logged
+    monkeypatch.setattr("minitf_train.find_spec", lambda _: None)
+    minitf("train", "--report-to", "wandb").refused("pip install wandb")

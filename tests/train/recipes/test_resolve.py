@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import pytest
+
+from minitf_train.cli.flags import parse
+from minitf_train.recipes.request import load_recipe, requested_recipe
+from minitf_train.recipes.resolve import resolve
+from minitf_train.recipes.schema import ResolvedRecipe, Vocabulary
+from minitf_train.tasks.translation import TranslationTask, sizes_for
+
+from running import QUICK, minitf
+
+
+def machine(tokens_per_second_at_128):
+    return lambda recipe: tokens_per_second_at_128 * (128 / recipe.model.hidden_size) ** 1.5
+
+
+class Corpus:
+    def __init__(self, pairs):
+        self.pairs = pairs
+
+    def __len__(self):
+        return self.pairs
+
+    def size(self):
+        return 19 * self.pairs
+
+
+def fitted(flags, speed, pairs=55_000):
+    recipe = requested_recipe(None, parse("train", flags.split()), resume=False, folder=None)[1]
+    return resolve(recipe, TranslationTask(), {}, Corpus(pairs), None, speed)
+
+
+def test_more_arithmetic_buys_a_wider_model_up_to_what_the_corpus_can_fill():
+    old_laptop, laptop, gpu = machine(4_000), machine(14_000), machine(2_000_000)
+    runs = [("--minutes 2", old_laptop), ("--minutes 10", laptop), ("--minutes 60", gpu)]
+    assert [fitted(*run).model.hidden_size for run in runs] == [64, 128, 256]
+    assert fitted("--minutes 60", gpu, pairs=2_000_000).model.hidden_size == 512
+
+
+def test_a_small_corpus_gets_a_narrow_model_smaller_vocabularies_and_more_regularisation():
+    small, large = (fitted("--minutes 10", machine(14_000), pairs) for pairs in (5_000, 500_000))
+    assert small.model.hidden_size < large.model.hidden_size
+    assert small.model.dropout > large.model.dropout == 0
+    assert small.optim.weight_decay > large.optim.weight_decay > 0
+    assert sizes_for(Vocabulary(), 5_000) < sizes_for(Vocabulary(), 55_000) == (5500, 4000)
+
+
+@pytest.mark.parametrize(("budget", "width"), [("--epochs 10", 192), ("--epochs 1", 64), ("--steps 4000", 256)])
+def test_a_budget_in_epochs_or_steps_never_looks_at_the_machine(budget, width):
+    assert fitted(budget, speed=None).model.hidden_size == width
+
+
+def test_an_explicit_setting_always_wins():
+    flags = "--model.hidden-size 40 --model.intermediate-size 50 --model.dropout 0 --batch.tokens 99 "
+    recipe = fitted(flags + "--optim.learning-rate 0.1 --optim.weight-decay 0", speed=None, pairs=100)
+    assert (recipe.model.hidden_size, recipe.model.intermediate_size, recipe.model.dropout) == (40, 50, 0)
+    assert (recipe.batch.tokens, recipe.optim.learning_rate, recipe.optim.weight_decay) == (99, 0.1, 0)
+    assert sizes_for(Vocabulary(300, 400), 10**6) == (300, 400)
+
+
+def test_a_budget_in_minutes_measures_the_machine_and_records_a_choice_that_stays(toy_file):
+    minitf("train", "--data", toy_file, "--minutes", 0.005, "--decoding.beams", 1, *QUICK).succeeded()
+    stored = load_recipe("runs/translate/recipe.toml")
+    assert (stored.model.hidden_size, stored.vocabulary.source_size) == (64, 1500)
+    longer = replace(stored, minutes=600)
+    assert resolve(longer, TranslationTask(), {}, Corpus(10**6), None, speed=None) == ResolvedRecipe.of(longer)

@@ -1,1 +1,0 @@
-"""Making a model: data, the training loop and the `minitf` command."""

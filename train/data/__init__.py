@@ -1,1 +1,0 @@
-"""From a source to batches: read, clean, split, tokenize, batch."""

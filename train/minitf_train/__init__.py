@@ -1,0 +1,60 @@
+"""Making a model. Nothing here imports torch until a run has been checked and its folder claimed."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from minitf_hub.console import is_main_process
+from minitf_hub.errors import UserError
+from minitf_hub.layout import RECIPE_FILE
+from minitf_train.folder import Run, claim
+from minitf_train.recipes.request import requested_recipe, save_recipe
+
+__all__ = ["Run", "UserError", "train"]
+
+ONE_AT_A_TIME = Lock()  # torch's seed and Accelerate's state belong to the whole process
+
+
+def train(
+    recipe: str | Path | None = None,
+    *,
+    output_dir: str | Path | None = None,
+    resume: bool = False,
+    push_to_hub: str | None = None,
+    public: bool = False,
+    report_to: Sequence[str] = (),
+    **settings: Any,
+) -> Run:
+    """Train a model, as `minitf train` does. The `settings` are a recipe's keys, with `from_` for `from`.
+
+    train(data="pairs.tsv", minutes=3, model={"hidden_size": 96})
+    """
+    wanted = Path(output_dir).expanduser() if output_dir else None
+    name, request = requested_recipe(recipe, settings, resume, wanted)
+    base, trackers = request.from_, [report_to] if isinstance(report_to, str) else report_to
+    if base and (wanted or Path("runs")).resolve().is_relative_to(base):
+        raise UserError(f"The run would be written inside {base}, which must stay as it is. Use another --output-dir.")
+    for tracker in trackers:
+        if not find_spec(tracker):  # Accelerate would pass over it without a word
+            raise UserError(f"--report-to {tracker} needs its library. Install it with: pip install {tracker}")
+    if push_to_hub and is_main_process():
+        from minitf_hub.push import check_destination, local_base_error, push
+
+        if base and request.lora and Path(base).is_dir():
+            raise local_base_error(base, "--from")
+        push_to_hub = check_destination(push_to_hub)
+
+    with ONE_AT_A_TIME, claim(wanted, name, resume) if is_main_process() else nullcontext() as folder:
+        if folder and not resume:
+            save_recipe(request, folder / RECIPE_FILE)  # before the slow imports: from here on, resuming works
+
+        from minitf_train.trainer import run_training
+
+        run = run_training(request, folder, trackers)
+    if push_to_hub and folder:
+        return replace(run, summary=f"{run.summary}\nUploaded to {push(folder, push_to_hub, public)}")
+    return run

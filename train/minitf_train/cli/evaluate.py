@@ -1,0 +1,74 @@
+"""`minitf evaluate`."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from minitf_hub import load
+from minitf_hub.console import say
+from minitf_hub.errors import UserError
+from minitf_hub.files.output import check_output, write_tsv
+from minitf_hub.files.pairs import Hints, read_corpus
+from minitf_hub.generating.prompts import add_chat_template
+from minitf_hub.loading import Loaded
+from minitf_hub.translating.translator import Translator
+from minitf_train.cli.flags import Evaluate
+from minitf_train.data.instructions import InstructionDataset, holds_instructions, read_instructions
+from minitf_train.data.text import Text
+from minitf_train.scoring import bleu_for, score_translations
+from minitf_train.tasks.instruction import InstructionTask
+from minitf_train.tasks.language_model import LONGEST_EXAMPLE, LanguageModelTask, Span, hold_out
+from minitf_train.tasks.translation import TranslationTask
+
+Scored = tuple[dict[str, Any], str]  # the scores, and the same in words
+
+
+def run(options: Evaluate) -> None:
+    if not options.data:
+        raise UserError("--data needs at least one source.")
+    check_output(options.output)
+    loaded = load(options.model, base=options.base)
+    if isinstance(loaded, Translator):
+        scores, summary = score_translator(loaded, options)
+    else:
+        scores, summary = score_language_model(loaded, options)
+    print(json.dumps(scores, indent=2) if options.json else summary)
+
+
+def score_translator(loaded: Translator, options: Evaluate) -> Scored:
+    bleu_for(loaded.languages[1])  # fail now, and not after translating
+    corpus = read_corpus(options.data, Hints(loaded.languages, options.columns or (), options.encoding), "test")
+    say(corpus)
+    translations = loaded.translate((pair.source for pair in corpus.pairs), beams=options.beams)
+    scores = score_translations(corpus.pairs, translations, loaded.languages[1])
+    if options.output:
+        rows = ((pair.source, pair.target, each.text) for pair, each in zip(corpus.pairs, translations, strict=True))
+        write_tsv(options.output, [("source", "reference", "translation"), *rows])
+
+    lines = [TranslationTask().summarise(scores)]
+    if scores["placeholders_kept"] is not None:
+        lines.append(f"Numbers, URLs, tags and placeholders kept: {scores['placeholders_kept']:.0%}")
+    if scores["unfinished"]:
+        lines.append(f"Reached the length limit before they ended: {scores['unfinished']:,}")
+    return scores, "\n".join([*lines, f"BLEU {scores['bleu_signature']}", f"chrF {scores['chrf_signature']}"])
+
+
+def score_language_model(loaded: Loaded, options: Evaluate) -> Scored:
+    if options.output or options.beams:
+        raise UserError(f"--output and --beams are for translators, and {options.model} is a language model.")
+    model, tokenizer, columns = loaded.model, loaded.tokenizer, options.columns or ()
+    context = min(model.config.max_position_embeddings, LONGEST_EXAMPLE)
+    if len(columns) == 2 or (not columns and holds_instructions(options.data[0], options.encoding)):
+        add_chat_template(tokenizer)
+        data = read_instructions(options.data, columns, options.encoding, "test")
+        answers = InstructionDataset(data.conversations, tokenizer, context, data.drops)
+        if not len(answers):
+            raise UserError(f"No record can be scored.{data.drops}")
+        say(f"{len(answers):,} records.{data.drops}")
+        scores = InstructionTask().score(loaded, answers)[0]
+        return scores, InstructionTask().summarise(scores)
+    with tempfile.TemporaryDirectory() as scratch:
+        text = Span(Text(options.data, columns, options.encoding, "test"))
+        scores = LanguageModelTask().score(loaded, hold_out(text, tokenizer, Path(scratch, "test.tokens"), context))[0]
+    return scores, LanguageModelTask().summarise(scores)

@@ -1,0 +1,196 @@
+"""The flags of each command, and how they are read. A field's comment is its help."""
+
+import argparse
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tyro
+from tyro.conf import Positional, arg
+
+from minitf_hub.errors import UserError
+from minitf_hub.generating.sampling import GREEDY, SAMPLED, Sampling
+from minitf_train.recipes.request import starting_recipe
+from minitf_train.recipes.schema import Columns, Recipe, Sources
+
+ModelName = Annotated[Positional[str], arg(metavar="MODEL")]
+Base = Annotated[str | None, arg(metavar="MODEL")]
+File = Annotated[Path | None, arg(metavar="FILE")]
+
+
+@dataclass(frozen=True)
+class Train(Recipe):
+    """Train a translator or a language model, or fine-tune one with --from."""
+
+    # translate, translate-best, tutorial, lm, instruct, or a TOML file. Flags go on top of it.
+    recipe: Annotated[str | None, arg(metavar="NAME|FILE")] = None
+    # By default, the first free of runs/translate, runs/translate-2, and so on.
+    output_dir: Annotated[Path | None, arg(metavar="DIR")] = None
+    resume: bool = False  # Resume the run in --output-dir.
+    push_to_hub: Annotated[str | None, arg(metavar="REPO")] = None  # Upload the result. A new repo is private.
+    public: bool = False  # With --push-to-hub: make a new repo public.
+    report_to: tuple[Literal["tensorboard", "wandb", "trackio"], ...] = ()  # Also send the curves to these.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    columns: Columns = None
+    encoding: str | None = None  # Such as cp1252. Needed only if it can't be detected.
+    json: bool = False  # Print the result as JSON.
+
+
+@dataclass(frozen=True)
+class Data(Reading):
+    """Show what is read from the sources and what is dropped, and why."""
+
+    sources: Positional[Sources]  # Files, folders, Hub data sets (owner/name:config:split) or tatoeba.
+    source_lang: str | None = None  # A code such as zh, en or pt_BR. By default it is read from the data.
+    target_lang: str | None = None
+    output: File = None  # Write the clean pairs as TSV.
+
+
+@dataclass(frozen=True)
+class UsesModel:
+    model: ModelName  # A folder or a Hub id, of a model or an adapter.
+    base: Base = field(default=None, kw_only=True)  # An adapter's base model, if it has moved.
+
+
+@dataclass(frozen=True)
+class Translate(UsesModel):
+    """Translate texts or, without any, each line of standard input."""
+
+    texts: Annotated[Positional[tuple[str, ...]], arg(metavar="TEXT...")] = ()
+    beams: int | None = None  # 1 is greedy. By default, what the model was saved with.
+    input: File = None
+    output: File = None
+    encoding: str | None = None  # Of the input, such as cp1252. Needed only if it can't be detected.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generating(UsesModel):
+    top_k: int = GREEDY.top_k  # Choose among this many likeliest tokens. 0 is all of them.
+    top_p: float = GREEDY.top_p  # Choose among the likeliest tokens that together have this probability.
+    seed: int | None = None  # The same seed gives the same text.
+    max_new_tokens: int = GREEDY.max_new_tokens
+
+    def sampling(self) -> Sampling:
+        return Sampling(**{name: getattr(self, name) for name in vars(GREEDY)})
+
+
+@dataclass(frozen=True)
+class Generate(Generating):
+    """Continue a text with a language model."""
+
+    prompt: Annotated[Positional[str], arg(metavar="PROMPT")] = ""
+    temperature: float = SAMPLED.temperature  # 0 always takes the likeliest token.
+    input: File = None  # A prompt on each line. The result is a line of JSON for each.
+    output: File = None
+    encoding: str | None = None  # Of the input, such as cp1252. Needed only if it can't be detected.
+
+
+@dataclass(frozen=True)
+class Chat(Generating):
+    """Answer a message or, without one, each line of standard input as one conversation."""
+
+    message: Annotated[Positional[str | None], arg(metavar="MESSAGE")] = None
+    docs: Annotated[Path | None, arg(metavar="DIR")] = None  # Answer from this folder's text and Markdown files.
+    encoding: str | None = None  # Of the documents and the input, such as cp1252. Needed only if it can't be detected.
+    temperature: float = GREEDY.temperature  # 0 always takes the likeliest token.
+
+
+@dataclass(frozen=True)
+class Import:
+    """Turn a Llama-family checkpoint into a MiniTF folder."""
+
+    model: Annotated[Positional[str], arg(metavar="LLAMA_MODEL")]  # A folder or a Hub id.
+    folder: Annotated[Positional[Path], arg(metavar="DIR")]
+
+
+@dataclass(frozen=True)
+class Evaluate(UsesModel, Reading):
+    """Score a translator with BLEU and chrF, or a language model by its loss."""
+
+    data: Sources  # Pairs, text or instructions to score.
+    beams: int | None = None  # 1 is greedy. By default, what the model was saved with.
+    output: File = None  # Keep source, reference and translation as TSV.
+
+
+@dataclass(frozen=True)
+class Doctor:
+    """Examine a run that has finished, has failed or is still going."""
+
+    run: Annotated[Positional[Path], arg(metavar="RUN")]  # Its folder.
+    json: bool = False  # Print the findings as JSON.
+    output: File = None  # Also write the report, as HTML.
+
+
+@dataclass(frozen=True)
+class Explain(UsesModel):
+    """Draw where each attention head looks."""
+
+    text: Annotated[Positional[str], arg(metavar="TEXT")]  # A translator translates it, and a language model reads it.
+    output: Annotated[Path, arg(metavar="FILE.png")]  # Or .svg or .pdf.
+    kind: Literal["encoder", "decoder", "cross"] | None = None  # Only this kind of attention.
+    layers: tuple[int, ...] = ()  # Only these layers, counted from 1.
+
+
+@dataclass(frozen=True)
+class Demo(UsesModel):
+    """Serve a page on which to try a model and look inside it. Only this machine can reach it."""
+
+    port: int | None = None  # By default, the first free one from 7860.
+
+
+@dataclass(frozen=True)
+class Push:
+    """Upload a model or an adapter to the Hugging Face Hub."""
+
+    model: ModelName  # A folder.
+    repo: Annotated[Positional[str], arg(metavar="REPO")]  # owner/name, or a name under your own account.
+    public: bool = False  # Make a new repo public.
+    base: Base = None  # The Hub id of an adapter's base model, if it was trained from a folder.
+
+
+@dataclass(frozen=True)
+class Export(UsesModel):
+    """Write a model in another form."""
+
+    folder: Annotated[Positional[Path], arg(metavar="DIR")]
+    format: Literal["merged", "int8", "int4", "ctranslate2", "gguf"]  # An adapter is merged with its base first.
+    precision: Literal["fp32", "int8"] = "fp32"  # Of a ctranslate2 export.
+
+
+def parse(command: str, arguments: list[str]) -> Any:
+    if command == "train":
+        return parse_train(arguments)
+    return read_flags(globals()[command.capitalize()], command, arguments)
+
+
+def read_flags(kind: type, command: str, arguments: list[str], default: object = tyro.MISSING_NONPROP) -> Any:
+    # `--data a --data b` would otherwise drop `a` without a word.
+    flags = flags_in(arguments)
+    for repeated in {"--data", "--valid", "--test"}.intersection(flag for flag in flags if flags.count(flag) > 1):
+        raise UserError(f"{repeated} is given twice. List all the sources after one: {repeated} a.tsv b.tsv")
+    config = (tyro.conf.DisallowNone,) if command == "train" else (tyro.conf.DisallowNone, tyro.conf.FlagCreatePairsOff)
+    return tyro.cli(kind, args=arguments, default=default, prog=f"minitf {command}", config=config)
+
+
+def parse_train(arguments: list[str]) -> dict[str, Any]:
+    """The arguments of `train()`. Flags go on top of a recipe, so the few that choose the recipe are read first."""
+    chooser = argparse.ArgumentParser("minitf train", add_help=False, allow_abbrev=False)
+    chooser.add_argument("--recipe")
+    chooser.add_argument("--from", dest="base")
+    chooser.add_argument("--output-dir", "--output_dir", type=Path)
+    chooser.add_argument("--resume", action="store_true")
+    chooser.add_argument("--lora", action="store_true")
+    chosen = chooser.parse_known_args(arguments)[0]
+    start = starting_recipe(chosen.recipe, bool(chosen.base), chosen.lora, chosen.resume, chosen.output_dir)[1]
+
+    default = replace(Train(**vars(start)), minutes=None, epochs=None, steps=None)
+    given, unchanged = asdict(read_flags(Train, "train", arguments, default)), asdict(default)
+    named = [word.removeprefix("--") for word in flags_in(arguments)]
+    return {key: value for key, value in given.items() if value != unchanged[key] or key in named}
+
+
+def flags_in(arguments: list[str]) -> list[str]:
+    return [word.partition("=")[0] for word in arguments if word.startswith("--")]

@@ -1,0 +1,53 @@
+"""`minitf generate`."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from minitf_hub.console import say, show
+from minitf_hub.errors import UserError
+from minitf_hub.files.output import check_output, write_atomically
+from minitf_hub.files.text import read_text, split_lines
+from minitf_hub.generating.generate import generate_many
+from minitf_hub.generating.language_model import load_language_model, set_seed
+from minitf_hub.generating.prompts import encode_prompt
+from minitf_hub.generating.sampling import Sampling
+from minitf_hub.loading import Loaded
+from minitf_train.cli import from_argument
+from minitf_train.cli.flags import Generate
+
+
+def run(options: Generate) -> None:
+    if (options.input and options.prompt) or (options.output and not options.input):
+        raise UserError("Give either a prompt, or --input with or without --output.")
+    check_output(options.output)
+    sampling, prompt = options.sampling(), from_argument(options.prompt)
+    loaded = load_language_model(options.model, options.base)
+    if options.input:
+        set_seed(options.seed)
+        lines = continue_file(loaded, options.input, options.encoding, sampling)
+        return write_atomically(options.output, lines.encode()) if options.output else print(lines, end="")
+
+    encode_prompt(loaded.tokenizer, prompt)  # refuses a character that the model lacks, before anything is shown
+    show(prompt)
+    loaded.generate(prompt, seed=options.seed, show=show, **vars(sampling))
+    print()
+
+
+def continue_file(loaded: Loaded, file: Path, encoding: str | None, sampling: Sampling) -> str:
+    """A line of JSON for each line of the file."""
+    prompts, context = split_lines(read_text(file, encoding)), loaded.model.config.max_position_embeddings
+    encoded = []
+    for number, prompt in enumerate(prompts, 1):
+        try:
+            encoded.append(encode_prompt(loaded.tokenizer, prompt))
+            if len(encoded[-1]) >= context:
+                raise UserError(f"{len(encoded[-1]):,} tokens leave no room in the model's {context:,}. Shorten it.")
+        except UserError as error:
+            raise UserError(f"{file}, line {number}: {error}") from None
+    if (room := context - max(map(len, encoded), default=0)) < sampling.max_new_tokens:
+        say(f"The longest prompt leaves room for {room:,} new tokens, so that is the most that any text gets.")
+        sampling = replace(sampling, max_new_tokens=room)
+    generations = zip(prompts, generate_many(loaded.model, loaded.tokenizer, encoded, sampling), strict=True)
+    records = ({"prompt": prompt, "text": each.text, "finished": each.finished} for prompt, each in generations)
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)

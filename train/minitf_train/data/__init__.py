@@ -1,0 +1,1 @@
+"""From records to batches: clean, split, tokenize, batch."""

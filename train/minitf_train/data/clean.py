@@ -1,0 +1,72 @@
+"""Which pairs count as the same, and which would teach the model nothing, or something wrong."""
+
+import unicodedata
+from functools import cache
+from statistics import median
+
+from opencc import OpenCC
+
+from minitf_hub.errors import UserError
+from minitf_hub.files.drops import DUPLICATE, Drops, Reason
+from minitf_hub.files.languages import primary
+from minitf_hub.files.pairs import Corpus, Pair
+
+MAX_CHARACTERS = 3000
+MAX_LENGTH_RATIO = 3.0
+PADDING = 12  # bytes added to both lengths, so that a word may be translated by a phrase
+HAN_BLOCKS = (range(0x3400, 0xA000), range(0xF900, 0xFB00), range(0x20000, 0x2FA20))
+WIDTH_FORMS = (0x3000, *range(0xFF01, 0xFFEF))
+# OpenCC leaves these alone when they stand by themselves, but simplified text nearly always has the second form.
+VARIANTS = {"著": "着", "妳": "你", "牠": "它"}
+
+
+def clean(corpus: Corpus) -> list[Pair]:
+    """The pairs worth training on. The others are counted in `corpus.drops`."""
+    folding = str.maketrans(folding_for(corpus.languages[0]))
+    usual_ratio = median(length_ratio(pair) for pair in corpus.pairs[:: max(1, len(corpus.pairs) // 10_000)])
+    seen = set()
+
+    def fault(pair: Pair) -> Reason | None:
+        if not pair.source or not pair.target:
+            return Reason("one side is empty")
+        if max(len(pair.source), len(pair.target)) > MAX_CHARACTERS:
+            return Reason(f"longer than {MAX_CHARACTERS:,} characters", too_long=True)
+        if not 1 / MAX_LENGTH_RATIO <= length_ratio(pair) / usual_ratio <= MAX_LENGTH_RATIO:
+            return Reason("one side is far longer than the other")
+        key = (pair.source.translate(folding), pair.target)
+        if key in seen:
+            return DUPLICATE
+        seen.add(key)
+        return None
+
+    return corpus.drops.sift(corpus.pairs, fault)
+
+
+def length_ratio(pair: Pair) -> float:
+    # In UTF-8 bytes, which vary far less between scripts than characters do.
+    return (len(pair.target.encode()) + PADDING) / (len(pair.source.encode()) + PADDING)
+
+
+def refuse_if_mostly_dropped(drops: Drops, kept: int) -> None:
+    dropped = sum(count for reason, count in drops.counts.items() if not reason.harmless)
+    if dropped > kept:
+        raise UserError(
+            f"Only {kept:,} pairs are usable, and {dropped:,} rows were dropped, which points to a fault in the data:"
+            f"{drops}\nCheck the columns and the alignment with `minitf data`. If the rest is right, save it "
+            "with that command's --output, and train on the saved file."
+        )
+
+
+@cache
+def chinese_folding() -> dict[str, str]:
+    """Traditional to simplified, and full- or half-width to ordinary, one character for one."""
+    han = [chr(code) for block in HAN_BLOCKS for code in block]
+    table = dict(zip(han, OpenCC("t2s").convert("\n".join(han)).split("\n"), strict=True)) | VARIANTS
+    table |= {chr(code): unicodedata.normalize("NFKC", chr(code)) for code in WIDTH_FORMS}
+    table = {old: new for old, new in table.items() if new != old and len(new) == 1}
+    return {old: table.get(new, new) for old, new in table.items()}  # a few simplified forms simplify once more
+
+
+def folding_for(language: str) -> dict[str, str]:
+    """The table for source text in this language. Japanese shares characters with Chinese, but not their meanings."""
+    return chinese_folding() if primary(language) == "zh" else {}

@@ -1,0 +1,162 @@
+"""Running text for a language model: a stream of documents, and then one row of tokens on disk, read in windows.
+
+It never has to fit in memory.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import PreTrainedTokenizerFast
+
+from minitf_hub.errors import UserError
+from minitf_hub.files.formats import OTHER_FORMATS, TEXT_SUFFIXES, unpacked_name
+from minitf_hub.files.records import RECORD_SUFFIXES, plain, read_records
+from minitf_hub.files.sources import Source, datasets_of, open_sources
+from minitf_hub.files.table import Table
+from minitf_hub.files.text import stream_lines
+from minitf_hub.generating.prompts import encode_texts
+from minitf_train.recipes.schema import ResolvedBatch
+from modeling_minitf.loss import IGNORE
+
+TEXT_TITLES = ("text", "content")
+
+# A long text is cut into documents, so that even a corpus of one file teaches the token that ends them.
+DOCUMENT = 4000  # characters, after which the next paragraph begins a new one
+TOKEN = np.dtype("<i4")
+CHUNK = 256  # documents
+
+
+class Text:
+    """Goes through the sources once to measure them, and again for each call of `documents`.
+
+    A document that is also in one of the `held_out` texts is left out.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        columns: Sequence[str],
+        encoding: str | None,
+        purpose: str,
+        held_out: Sequence["Text"] = (),
+    ) -> None:
+        if len(columns) > 1:
+            raise UserError("--columns takes one for a language model: the column that holds the text.")
+        self.columns, self.encoding = columns, encoding
+        self.excluded = {hash(document) for text in held_out for document in text.documents()}
+        self.sources = open_sources(names, (*TEXT_SUFFIXES, *RECORD_SUFFIXES), purpose)
+        self.datasets = datasets_of(self.sources)
+
+        hasher, self.alphabet, self.characters, self.bytes = hashlib.sha256(), set[str](), 0, 0
+        for document in self.documents():
+            hasher.update(encoded := document.encode() + b"\0")
+            self.alphabet.update(document)
+            self.characters, self.bytes = self.characters + len(document), self.bytes + len(encoded) - 1
+        self.digest = hasher.hexdigest()
+        if not self.characters:
+            raise UserError(f"{', '.join(names)}: no text in it{' but what is held out' * bool(held_out)}.")
+
+    def documents(self, start: int = 0, stop: int | None = None) -> Iterator[str]:
+        """The text from one character to another, counted over all the sources."""
+        at = 0
+        for source in self.sources:
+            for document in filter(str.strip, self.read(source)):
+                if stop is not None and at >= stop:
+                    return
+                if hash(document) in self.excluded:
+                    continue
+                if part := document[max(0, start - at) : None if stop is None else stop - at]:
+                    yield part
+                at += len(document)
+
+    def read(self, source: Source) -> Iterator[str]:
+        if isinstance(source, Table) and not self.columns:  # Tatoeba, where a sentence recurs with each translation
+            yield from dict.fromkeys(english for _, (_, english) in source.rows)
+        elif isinstance(source, Path) and unpacked_name(source).suffix.lower() not in RECORD_SUFFIXES + OTHER_FORMATS:
+            yield from cut(stream_lines(source, self.encoding, DOCUMENT))
+        else:
+            yield from self.from_records(source)
+
+    def from_records(self, source: Source) -> Iterator[str]:
+        titles = self.columns or TEXT_TITLES
+        for record in read_records(source, titles, self.encoding):
+            text = record.first(titles)
+            if text is None and any(map(record.has, titles)):
+                continue  # an empty cell
+            if not isinstance(text, str):
+                raise record.refusal(
+                    f"no text under {titles[0]!r}. It has {record.titles()}. Name the text's column with --columns."
+                )
+            lines = plain(text).splitlines(keepends=True)
+            yield from cut(line[at : at + DOCUMENT] for line in lines for at in range(0, len(line), DOCUMENT))
+
+
+def cut(lines: Iterable[str]) -> Iterator[str]:
+    """Join lines into documents that end with a paragraph or, where there are none, with a line."""
+    document = ""
+    for line in lines:
+        ended = len(document) >= DOCUMENT and document.endswith("\n\n") and line.strip()
+        if ended or len(document) >= 2 * DOCUMENT:
+            yield document
+            document = ""
+        document += line
+    yield document
+
+
+def write_tokens(documents: Iterable[str], tokenizer: PreTrainedTokenizerFast, path: Path) -> int:
+    """<eos> stands around each document, so that every token has one to be predicted from. Returns the text's bytes."""
+    partial, documents, eos = path.with_suffix(".partial"), iter(documents), tokenizer.eos_token_id
+    size = 0
+    with partial.open("wb") as file:
+        file.write(np.array([eos], TOKEN).tobytes())
+        while chunk := list(islice(documents, CHUNK)):
+            ids = chain.from_iterable([*document, eos] for document in encode_texts(tokenizer, chunk))
+            file.write(np.fromiter(ids, TOKEN).tobytes())
+            size += sum(len(document.encode()) for document in chunk)
+    partial.replace(path)
+    return size
+
+
+@dataclass(frozen=True)
+class PackedDataset:
+    """A row is the place where a window starts. Only the windows of one batch are ever in memory."""
+
+    path: Path
+    context: int
+    shifting: bool = False  # in training, each epoch cuts the windows at other places
+
+    def size(self) -> int:
+        """How many tokens there are to predict."""
+        return self.path.stat().st_size // TOKEN.itemsize - 1
+
+    def __len__(self) -> int:
+        return -(-self.size() // self.context)
+
+    def mean_length(self) -> float:
+        return min(self.context, self.size())
+
+    def batches(self, batch: ResolvedBatch, rng: np.random.Generator) -> list[np.ndarray]:
+        starts = np.arange(len(self)) * self.context
+        if self.shifting:
+            starts = (starts - rng.integers(self.context)).clip(0, max(0, self.size() - self.context))
+        rows = max(1, batch.tokens // self.context)
+        return np.split(rng.permutation(starts), range(rows, len(starts), rows))
+
+    def tokens(self, rows: np.ndarray) -> int:
+        return len(rows) * self.context
+
+    def labels(self, rows: np.ndarray) -> int:
+        return int(np.minimum(self.context, self.size() - rows).sum())
+
+    def collate(self, rows: np.ndarray) -> dict[str, Tensor]:
+        mapped = np.memmap(self.path, TOKEN, mode="r")
+        places = rows[:, None] + np.arange(int(self.mean_length()) + 1)  # [batch, time + 1]
+        windows = torch.from_numpy(mapped.take(places, mode="clip").astype(np.int64))
+        beyond = torch.from_numpy(places[:, 1:] >= len(mapped))  # only the last window of held-out text is short
+        return {"input_ids": windows[:, :-1], "shift_labels": windows[:, 1:].masked_fill(beyond, IGNORE)}

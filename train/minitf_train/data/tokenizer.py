@@ -1,0 +1,98 @@
+"""Learning a tokenizer: a translator's two vocabularies, or a language model's one."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import PreTrainedTokenizerFast
+
+from minitf_train.data.clean import folding_for
+from modeling_minitf.tokenization_minitf import BOS, EOS, PAD, SPECIAL_TOKENS, MiniTFTokenizer
+
+# A character outside the vocabulary is spelled in UTF-8 bytes, so nothing is ever unknown. Starting from characters
+# and not from bytes saves the two merges that each Chinese character would cost.
+BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
+RESERVED = [*SPECIAL_TOKENS, *BYTE_TOKENS]
+
+# Tokens never cross these pieces: a word with the space before it, one digit, or punctuation. That also means that
+# no learned token can spell a reserved one.
+PIECES = r"['’]\p{Latin}{1,2}\b| ?[\p{L}\p{M}]{1,32}| ?\p{N}| ?[^\s\p{L}\p{M}\p{N}]{1,8}|\s"
+
+
+def train_vocabulary(texts: Sequence[str], size: int) -> Tokenizer:
+    """Learn at most `size` tokens. Decoding gives back exactly the text that was encoded."""
+    counts: Counter[str] = Counter()
+    for text in texts:
+        counts.update(text)
+    # Characters seen once are left to the byte tokens, which would otherwise never be trained.
+    common = sorted((char for char in counts if counts[char] > 1), key=lambda char: (-counts[char], char))
+    alphabet = common[: size - len(RESERVED)]
+
+    learner = Tokenizer(models.BPE())
+    learner.pre_tokenizer = pre_tokenizers.Split(Regex(PIECES), behavior="isolated")
+    trainer = trainers.BpeTrainer(
+        vocab_size=size,
+        min_frequency=2,
+        special_tokens=RESERVED,
+        initial_alphabet=alphabet,
+        limit_alphabet=len(alphabet),
+        show_progress=False,
+    )
+    learner.train_from_iterator(texts, trainer)
+
+    # Built afresh, so that the byte tokens are ordinary tokens: decoding skips special ones.
+    learned = json.loads(learner.to_str())["model"]
+    tokenizer = Tokenizer(models.BPE(learned["vocab"], list(map(tuple, learned["merges"])), byte_fallback=True))
+    tokenizer.add_special_tokens(list(SPECIAL_TOKENS))
+    tokenizer.pre_tokenizer = learner.pre_tokenizer
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single=f"$A {EOS}", special_tokens=[(EOS, SPECIAL_TOKENS.index(EOS))]
+    )
+    tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
+    return tokenizer
+
+
+def train_tokenizer(
+    sources: Sequence[str], targets: Sequence[str], languages: tuple[str, str], sizes: tuple[int, int]
+) -> MiniTFTokenizer:
+    folding = folding_for(languages[0])
+    table = str.maketrans(folding)
+    return MiniTFTokenizer(
+        source_object=train_vocabulary([text.translate(table) for text in sources], sizes[0]),
+        tokenizer_object=train_vocabulary(targets, sizes[1]),
+        source_lang=languages[0],
+        target_lang=languages[1],
+        fold_from="".join(folding),
+        fold_to="".join(folding.values()),
+    )
+
+
+def train_bpe(documents: Iterable[str], size: int) -> PreTrainedTokenizerFast:
+    """GPT-2's scheme: split into words, start from their bytes, and keep merging the commonest pair."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=size,
+        min_frequency=2,
+        special_tokens=list(SPECIAL_TOKENS),
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(documents, trainer)
+    return as_transformers_tokenizer(tokenizer)
+
+
+def character_vocabulary(alphabet: Iterable[str]) -> PreTrainedTokenizerFast:
+    """It has no token for the unknown, so a character that it lacks is an error and never a silent gap."""
+    tokens = [*SPECIAL_TOKENS, *sorted(alphabet)]
+    tokenizer = Tokenizer(models.WordLevel({token: index for index, token in enumerate(tokens)}))
+    tokenizer.add_special_tokens(list(SPECIAL_TOKENS))
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"[\s\S]"), behavior="isolated")
+    tokenizer.decoder = decoders.Fuse()
+    return as_transformers_tokenizer(tokenizer)
+
+
+def as_transformers_tokenizer(tokenizer: Tokenizer) -> PreTrainedTokenizerFast:
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token=PAD, bos_token=BOS, eos_token=EOS)

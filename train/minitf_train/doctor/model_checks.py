@@ -1,0 +1,90 @@
+"""Checks on the model: its code and its starting weights, which need no training, and then what it generates."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from minitf_hub.convert.agreement import random_inputs
+from minitf_train.doctor.finding import Finding
+from minitf_train.tasks.task import Answer
+from modeling_minitf.stack import MiniTFStack
+
+STEADY = (1e-3, 30.0)  # the typical size of a number in a token's vector
+LOOP = re.compile(r"(.{1,40}?)\1{3,}", re.DOTALL)
+MOST_FAULTY = 0.3
+
+
+@torch.no_grad()
+def check_causality(model: PreTrainedModel) -> Iterator[Finding]:
+    """A model that can see the next token learns to copy it: its loss is excellent, and it can't generate."""
+    inputs = random_inputs(model.config, model.device)
+    causal_input = list(inputs)[-1]
+    half = inputs[causal_input].shape[1] // 2
+    changed = inputs[causal_input].clone()
+    changed[:, half:] = (changed[:, half:] + 1) % model.config.vocab_size
+    before, after = (
+        model.eval()(**inputs | {causal_input: ids}, use_cache=False).logits[:, :half]
+        for ids in (inputs[causal_input], changed)
+    )
+    if half and (moved := (before - after).abs().max().item()) > 1e-5 * max(1, before.abs().max().item()):
+        yield Finding(
+            "causal-mask-leaks",
+            f"Changing the tokens after the first {half} moved the logits of those {half} by {moved:.2g}, and not by 0 "
+            f"(with {model.config._attn_implementation} attention).",
+            "an edit to the model: the mask isn't made, or is made and never added to the scores.",
+            "no flag fixes this. Look at `self_context` in stack.py, and at `mask` and `is_causal` in attention.py.",
+        )
+
+
+@torch.no_grad()
+def check_activations(model: PreTrainedModel) -> Iterator[Finding]:
+    """`model` is untrained. Each block should pass on vectors of about the size that it was given."""
+    stacks = {name: module for name, module in model.named_modules() if isinstance(module, MiniTFStack)}
+    sizes: dict[Any, float] = {}
+
+    def record(block: Any, _: Any, hidden: Tensor) -> None:
+        sizes[block] = hidden.double().square().mean().sqrt().nan_to_num(math.inf).item()
+
+    hooks = [block.register_forward_hook(record) for stack in stacks.values() for block in stack.layers]
+    model.eval()(**random_inputs(model.config, model.device), use_cache=False)
+    for hook in hooks:
+        hook.remove()
+    for name, stack in stacks.items():
+        found = [sizes[block] for block in stack.layers]
+        grows = max(found) > STEADY[1] or found[-1] > 100 * found[0]
+        if grows or min(found) < STEADY[0] or found[-1] < found[0] / 100:
+            yield Finding(
+                f"activations-{'grow' if grows else 'vanish'}",
+                f"Before training, the {name}'s vectors have these sizes after each layer (root mean square): "
+                f"{', '.join(f'{size:.2g}' for size in found)}. From {STEADY[0]:g} to {STEADY[1]:g} is usual.",
+                f"starting weights that are too {'large' if grows else 'small'} ({model.config.initializer_range:g}), "
+                "or an edit that has lost a norm or a residual connection.",
+                "--model.initializer-range 0.02",
+            )
+            return
+
+
+def loops(text: str) -> bool:
+    """A few dots or zeros in a row are ordinary."""
+    return any(len(match[0].encode()) >= 16 and match[0].strip() for match in LOOP.finditer(text))
+
+
+def check_answers(answers: Sequence[Answer]) -> Iterator[Finding]:
+    faults = (
+        ("output-repeats", "say the same thing four times or more in a row", [a for a in answers if loops(a.text)]),
+        ("output-never-ends", "run on to the length limit", [a for a in answers if a.overran]),
+    )
+    for name, fault, faulty in faults:
+        if len(faulty) > MOST_FAULTY * len(answers):
+            yield Finding(
+                name,
+                f"{len(faulty)} of {len(answers)} outputs for validation inputs {fault}.",
+                "a model that hasn't learned enough to know where it is in its text, or data that does the same.",
+                "fix any other finding first. Then train for longer (--minutes), or on more data.",
+                [f"{answer.question[:60]!r}  →  {answer.text[:80]!r}" for answer in faulty[:3]],
+            )

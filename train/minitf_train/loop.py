@@ -1,0 +1,154 @@
+"""The training loop. It knows nothing of languages or LoRA: only examples, a model and a budget."""
+
+import math
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+from functools import lru_cache
+from pathlib import Path
+from threading import Event, current_thread, main_thread
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import send_to_device
+from torch import Tensor, nn
+
+from minitf_hub.console import say
+from minitf_train.checkpoint import State
+from minitf_train.data.batches import Dataset, fixed_batches
+from minitf_train.distributed.fsdp import gather_full
+from minitf_train.distributed.processes import micro_batches, sync_step
+from minitf_train.folder import METRICS_FILE, STATE_FILE
+from minitf_train.monitor import Monitor, Sample
+from minitf_train.optim import lr_multiplier
+from minitf_train.recipes.schema import ResolvedRecipe
+
+
+class Diverged(Exception):
+    """The loss or its gradient is no longer a number."""
+
+
+def train_step(
+    accelerator: Accelerator, state: State, dataset: Dataset, rows: np.ndarray, recipe: ResolvedRecipe, rate: float
+) -> tuple[Tensor, float]:
+    """One update from one batch. Returns this process's part of the loss, and the gradient's norm."""
+    model, optimizer, optim = state.wrapped, state.optimizer, recipe.optim
+    tokens, total = dataset.labels(rows), torch.zeros((), device=accelerator.device)
+
+    parts = micro_batches(accelerator, dataset, rows, recipe.batch.micro_tokens)
+    for number, part in enumerate(parts, 1):
+        # A process with nothing to do still has to join the exchange of gradients, so it adds zeros.
+        batch = drop_words(dataset.collate(part if len(part) else rows[:1]), optim.word_dropout)
+        batch = send_to_device(batch, accelerator.device)
+        accelerator.sync_gradients = number == len(parts)
+        with nullcontext() if accelerator.sync_gradients else accelerator.no_sync(model):
+            with accelerator.autocast():
+                loss = model(**batch, num_items_in_batch=tokens, label_smoothing=optim.label_smoothing).loss
+            loss = loss * bool(len(part))
+            # Accelerate averages over processes and over its own accumulation setting, where a sum is wanted.
+            accelerator.backward(loss * accelerator.num_processes * accelerator.gradient_accumulation_steps)
+        total += loss.detach()
+
+    norm = accelerator.clip_grad_norm_(model.parameters(), optim.clip_norm)
+    for group in optimizer.param_groups:
+        group["lr"] = rate
+    optimizer.step()
+    optimizer.zero_grad()
+    return total, float(gather_full(norm))
+
+
+def drop_words(batch: dict[str, Tensor], share: float) -> dict[str, Tensor]:
+    """Blank some input tokens, so that the model can't lean on any one. Token 0 is <pad>."""
+    names = sorted(name for name in batch if name.endswith("input_ids")) if share else []
+    return batch | {name: batch[name] * (torch.rand(batch[name].shape) >= share) for name in names}
+
+
+@torch.no_grad()
+def validation_loss(accelerator: Accelerator, model: nn.Module, dataset: Dataset, micro_tokens: int) -> float:
+    """The loss for each token, without smoothing or dropout. Each example is counted once, by one process."""
+    model, batches = accelerator.unwrap_model(model).eval(), fixed_batches(dataset)
+    total = torch.zeros((), device=accelerator.device)
+    for rows in batches:
+        for part in micro_batches(accelerator, dataset, rows, micro_tokens):
+            # Where the weights are split, a process with nothing to do still has to send its share of them.
+            batch = send_to_device(dataset.collate(part if len(part) else rows[:1]), accelerator.device)
+            with accelerator.autocast():
+                total += bool(len(part)) * model(**batch, num_items_in_batch=1, use_cache=False).loss
+    model.train()
+    return accelerator.reduce(total, "sum").item() / sum(map(dataset.labels, batches))
+
+
+def fit(
+    accelerator: Accelerator,
+    state: State,
+    train: Dataset,
+    valid: Dataset,
+    recipe: ResolvedRecipe,
+    folder: Path,
+    sample: Sample = list,
+) -> None:
+    """Train until the budget is spent or the model overfits. `state.best` then holds the weights to keep."""
+    progress, optim, checks = state.progress, recipe.optim, recipe.checks
+
+    # Batches and dropout follow from the seed and the step, so a resumed run repeats an unbroken one.
+    @lru_cache(maxsize=1)
+    def batches_of(epoch: int) -> list[np.ndarray]:
+        return train.batches(recipe.batch, np.random.default_rng([recipe.seed, epoch]))
+
+    def save() -> float:
+        state.save(folder / STATE_FILE)
+        return progress.seconds  # the clock that all processes agree on
+
+    fraction = progress.budget_fraction(recipe, len(batches_of(progress.epoch)))
+    monitor = Monitor(folder / METRICS_FILE, progress, fraction, sample, accelerator.log)
+    with stop_requests() as stop, closing(monitor):
+        saved_at, clock = save(), time.perf_counter()
+        while fraction < 1 and not 0 < checks.patience <= progress.overfitted:
+            batches = batches_of(progress.epoch)
+            rows, midpoint = batches[progress.batch], progress.budget_fraction(recipe, len(batches), ahead=0.5)
+            rate = optim.learning_rate * lr_multiplier(midpoint, optim.warmup, optim.decay)
+            torch.manual_seed(hash((recipe.seed, progress.step, accelerator.process_index)))
+            local_loss, norm = train_step(accelerator, state, train, rows, recipe, rate)
+
+            started, clock = clock, time.perf_counter()
+            loss, seconds, stopping = sync_step(accelerator, local_loss, clock - started, stop.is_set())
+            # In fp16 a gradient overflows now and then by design, and the scaler skips that step.
+            if not math.isfinite(loss) or not (math.isfinite(norm) or state.scaler):
+                monitor.diverged()
+                raise Diverged(f"The loss or its gradient became NaN or infinite at step {progress.step + 1:,}")
+            progress.advance(len(rows), loss, seconds, len(batches))
+            fraction_before, fraction = fraction, progress.budget_fraction(recipe, len(batches))
+
+            valid_loss = None
+            if progress.validation_due(fraction_before, fraction, checks.validations, len(batches)):
+                valid_loss = validation_loss(accelerator, state.wrapped, valid, recipe.batch.micro_tokens)
+                if not math.isfinite(valid_loss):
+                    monitor.diverged()
+                    raise Diverged(f"The validation loss became NaN or infinite at step {progress.step:,}")
+                if progress.record_validation(valid_loss):
+                    state.best = state.weights()
+            grad_norm = norm if math.isfinite(norm) else None
+            monitor.step(fraction, loss=loss, learning_rate=rate, grad_norm=grad_norm, valid_loss=valid_loss)
+
+            if stopping or progress.seconds - saved_at >= checks.checkpoint_seconds:
+                saved_at = save()
+            if stopping:
+                raise KeyboardInterrupt
+        save()
+    if fraction < 1:
+        say(f"Stopped early: the model has been overfitting since step {progress.best_step:,}, whose weights are kept.")
+
+
+@contextmanager
+def stop_requests() -> Iterator[Event]:
+    """Ctrl-C and SIGTERM let the step finish, so that what is saved is consistent. Only the main thread gets them."""
+    stop = Event()
+    numbers = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
+    previous = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

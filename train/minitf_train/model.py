@@ -1,0 +1,127 @@
+"""From a recipe to a model that is ready to train, and how fast that trains on this machine."""
+
+import time
+from copy import deepcopy
+from dataclasses import replace
+from statistics import median
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import send_to_device
+from torch import Tensor, nn
+from transformers import PreTrainedModel, PreTrainedTokenizerFast
+
+from minitf_hub.errors import UserError
+from minitf_hub.loading import CLASSES, Loaded
+from minitf_train.data.batches import Dataset
+from minitf_train.optim import make_optimizer
+from minitf_train.recipes.schema import Adapter, Model, Recipe, ResolvedRecipe
+from minitf_train.tasks.task import Task
+from modeling_minitf import MiniTFTokenizer
+from modeling_minitf.configuration_minitf import MiniTFBaseConfig
+
+SHORT = 64  # tokens
+TIMED_STEPS = 5
+
+
+def make_config(config_class: type[MiniTFBaseConfig], settings: Model, **sizes: int) -> MiniTFBaseConfig:
+    try:
+        return config_class(**{name: value for name, value in vars(settings).items() if value is not None}, **sizes)
+    except ValueError as error:
+        raise UserError(f"The --model settings don't fit together. {error}") from None
+
+
+def new_model(recipe: Recipe, task: Task, tokenizer: PreTrainedTokenizerFast, base: Loaded | None) -> PreTrainedModel:
+    """With random weights, or with those of the model to fine-tune."""
+    if base:
+        config = deepcopy(base.model.config)
+        config.update({"dropout": recipe.model.dropout, "attention_dropout": recipe.model.attention_dropout})
+    else:
+        source = {"source_vocab_size": len(tokenizer.source)} if isinstance(tokenizer, MiniTFTokenizer) else {}
+        config = make_config(task.config_class, recipe.model, vocab_size=len(tokenizer), **source)
+    torch.manual_seed(recipe.seed)
+    model = CLASSES[config.model_type](config)
+    model.generation_config = task.generation_config(recipe, config, base)
+    if base:
+        model.load_state_dict(base.model.state_dict())
+    if recipe.gradient_checkpointing:
+        enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
+        enable()  # transformers has renamed it
+    return add_adapter(model, recipe.adapter) if recipe.lora else model
+
+
+def add_adapter(model: PreTrainedModel, adapter: Adapter) -> PreTrainedModel:
+    """LoRA: each chosen matrix W is frozen, and a low-rank change B·A to it is trained instead."""
+    from peft import LoraConfig, get_peft_model
+
+    layers = {name for name, layer in model.named_modules() if isinstance(layer, nn.Linear | nn.Embedding)}
+    targets = set()
+    for target in adapter.targets:
+        matches = {name for name in layers if f".{name}".endswith(f".{target}")}
+        if target == "all-linear":
+            matches = {name for name in layers if name.endswith("_proj")}
+        if not matches:
+            names = ", ".join(sorted({name.rpartition(".")[2] for name in layers}))
+            raise UserError(f"--adapter.targets {target}: the model has no such layer. It has all-linear, {names}.")
+        targets |= matches
+
+    output = model.get_output_embeddings().weight
+    tied = sorted(name for name in layers if model.get_submodule(name).weight is output)
+    if len(tied) > 1 and targets.intersection(tied):
+        raise UserError(
+            f"--adapter.targets: {' and '.join(tied)} are one tied matrix, so a change to either would merge into "
+            "both and give another model than was trained. Leave them out, or fine-tune without --lora."
+        )
+    task = "SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM"
+    config = LoraConfig(task_type=task, r=adapter.rank, lora_alpha=adapter.alpha, target_modules=sorted(targets))
+    return get_peft_model(model, config)
+
+
+def trained_parameters(model: PreTrainedModel) -> dict[str, Tensor]:
+    return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+
+
+def check_weights(weights: dict[str, Tensor], parameters: dict[str, Tensor]) -> None:
+    """A checkpoint holds exactly the parameters that are trained. The rest are the base model's."""
+    stored, wanted = ({(name, tensor.shape) for name, tensor in each.items()} for each in (weights, parameters))
+    if wrong := stored ^ wanted:
+        raise UserError(
+            f"The checkpoint holds another architecture than the run's recipe describes, starting with "
+            f"{min(wrong)[0]}. Was the recipe or the model's code edited?"
+        )
+
+
+def with_weights(model: PreTrainedModel, weights: dict[str, Tensor]) -> PreTrainedModel:
+    check_weights(weights, trained_parameters(model))
+    for name, parameter in trained_parameters(model).items():
+        parameter.data.copy_(weights[name])
+    return model.eval()
+
+
+def use_fastest_attention(model: PreTrainedModel, dataset: Dataset) -> None:
+    """On a CPU the fused kernel works head by head, and for short sentences one batched product is faster."""
+    if model.device.type == "cpu" and dataset.mean_length() < SHORT:
+        model.set_attn_implementation("eager")
+
+
+def tokens_per_second(
+    accelerator: Accelerator, model: PreTrainedModel, dataset: Dataset, recipe: ResolvedRecipe
+) -> float:
+    """Time a few real steps of a model that is then thrown away. Other processes are taken to be as fast."""
+    use_fastest_attention(model.to(accelerator.device).train(), dataset)
+    optimizer = make_optimizer(model, recipe.optim, accelerator.mixed_precision)
+    share = min(recipe.batch.tokens // accelerator.num_processes + 1, recipe.batch.micro_tokens)
+    batches = dataset.batches(replace(recipe.batch, tokens=share), np.random.default_rng(0))
+
+    rates = []
+    for step in range(1 + TIMED_STEPS):
+        rows, started = batches[step % len(batches)], time.perf_counter()
+        with accelerator.autocast():
+            loss = model(**send_to_device(dataset.collate(rows), accelerator.device)).loss
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        loss.item()  # waits for a GPU
+        rates.append(dataset.tokens(rows) / (time.perf_counter() - started))
+    return accelerator.num_processes * float(median(rates[1:]))  # the first step pays for setting up

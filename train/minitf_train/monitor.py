@@ -1,0 +1,71 @@
+"""Showing and logging a run as it goes: the progress bar, `metrics.jsonl`, and any trackers."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from minitf_hub.console import is_main_process, say
+from minitf_hub.files.output import write_atomically
+from minitf_train.checkpoint import Progress
+
+LOG_EVERY = 10  # steps
+SAMPLE_EVERY = 0.19  # of the budget, at a validation
+
+Sample = Callable[[], list[tuple[str, str]]]  # some fixed inputs, and what the model now generates for them
+
+
+class Monitor:
+    def __init__(
+        self, path: Path, progress: Progress, fraction: float, sample: Sample, track: Callable[..., None]
+    ) -> None:
+        self.sample, self.sampled_at, self.track = sample, -1.0, track
+        self.path, self.progress, self.active = path, progress, is_main_process()
+        self.bar = tqdm(
+            total=1.0,
+            initial=min(fraction, 1.0),
+            bar_format="{percentage:3.0f}%|{bar}| {remaining} left{postfix}",
+            smoothing=0,
+            mininterval=0.5,
+            miniters=0,
+            dynamic_ncols=True,
+            leave=False,
+            disable=not (self.active and sys.stderr.isatty()),  # a log gets the validation lines only
+        )
+        if self.active:  # Steps after the checkpoint are about to be taken again.
+            lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+            kept = (line for line in lines if line.endswith(b"}\n") and json.loads(line)["step"] <= progress.step)
+            write_atomically(path, b"".join(kept))
+
+    def step(self, fraction: float, **figures: float | None) -> None:
+        progress = self.progress
+        self.bar.set_postfix_str(f"epoch {progress.epoch + 1}, loss {progress.train_loss:.2f}", refresh=False)
+        self.bar.update(min(fraction, 1.0) - self.bar.n)
+        valid_loss = figures.get("valid_loss")
+        if valid_loss is not None:
+            best = "  (best)" if progress.best_step == progress.step else ""
+            remaining = tqdm.format_interval(progress.seconds * max(0, 1 / fraction - 1))
+            left = "" if sys.stderr.isatty() else f"  {remaining} left"
+            losses = f"loss {progress.train_loss:.3f}  validation loss {valid_loss:.3f}"
+            say(f"{min(fraction, 1):4.0%}  step {progress.step:,}  {losses}{left}{best}")
+        if self.active and (progress.step == 1 or progress.step % LOG_EVERY == 0 or valid_loss is not None):
+            known = {name: value for name, value in figures.items() if value is not None}
+            self.track(known, step=progress.step)
+            line: dict[str, Any] = {"seconds": round(progress.seconds, 2), "examples": progress.examples_seen, **known}
+            if valid_loss is not None and (fraction >= 1 or fraction - self.sampled_at >= SAMPLE_EVERY):
+                line["samples"], self.sampled_at = self.sample(), fraction
+            self.write({"step": progress.step, **line})
+
+    def diverged(self) -> None:
+        if self.active:
+            self.write({"step": self.progress.step + 1, "diverged": True})
+
+    def write(self, line: dict[str, Any]) -> None:
+        with self.path.open("a", encoding="utf-8", newline="\n") as file:
+            file.write(json.dumps(line) + "\n")
+
+    def close(self) -> None:
+        self.bar.close()

@@ -1,0 +1,110 @@
+"""From what the user asked for to what the run uses. A setting that the recipe or a flag gives is never touched.
+
+The rest come from the base model, the data and the budget. docs/training.md states the rule in a table.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from minitf_hub.errors import UserError
+from minitf_train.data.batches import Dataset
+from minitf_train.model import make_config
+from minitf_train.recipes.request import flag, flat_settings, from_settings
+from minitf_train.recipes.schema import Model, Recipe, ResolvedRecipe, applies
+from minitf_train.tasks.task import Task
+from modeling_minitf.configuration_minitf import MiniTFBaseConfig
+
+BATCH_FOR_WIDTH = {64: 1024, 96: 2048, 128: 3072, 192: 4096, 256: 4096, 384: 8192, 512: 16384}
+PARAMETERS_PER_SQUARED_WIDTH = {"translator": 58, "layer": 12}  # in 3 + 2 blocks, and in one of a language model
+TOKENS_SEEN_PER_PARAMETER = 4  # with fewer, a narrower model gets further in the same time
+PARAMETERS_PER_CORPUS_TOKEN = 6  # with more, the extra parameters only memorise
+DROPOUT_FROM_EPOCHS = {0: 0.0, 12: 0.1, 40: 0.2, 100: 0.3}
+MIN_BATCHES_PER_EPOCH = 32
+DROPOUTS = ("dropout", "attention_dropout")
+
+
+def resolve(
+    recipe: Recipe,
+    task: Task,
+    found: dict[str, Any],  # the settings that follow from the data
+    train: Dataset,
+    base: MiniTFBaseConfig | None,
+    speed: Callable[[ResolvedRecipe], float],  # tokens a second on this machine; only a budget in minutes asks
+) -> ResolvedRecipe:
+    if base:
+        check_architecture(recipe.model, base)
+        recipe = fill(recipe, settings_of(base))
+    recipe, corpus_tokens = fill(recipe, found), train.size()
+
+    def tokens_seen(candidate: ResolvedRecipe) -> float:
+        (amount, unit), batch = candidate.budget, candidate.batch
+        if unit == "minutes":
+            return 60 * amount * speed(candidate)
+        if unit == "steps":
+            return amount * (batch.pairs * corpus_tokens / len(train) if batch.pairs else batch.tokens)
+        return amount * corpus_tokens
+
+    first, *wider = [recipe.model.hidden_size] if recipe.model.hidden_size else BATCH_FOR_WIDTH
+    chosen, seen = with_width(recipe, task, first, corpus_tokens), None
+    for width in wider:
+        candidate = with_width(recipe, task, width, corpus_tokens)
+        parameters = block_parameters(candidate.model)
+        if parameters > PARAMETERS_PER_CORPUS_TOKEN * corpus_tokens:
+            break
+        if (tokens := tokens_seen(candidate)) < TOKENS_SEEN_PER_PARAMETER * parameters:
+            break
+        chosen, seen = candidate, tokens
+
+    if chosen.model.dropout is None or chosen.optim.weight_decay is None:
+        chosen = with_regularisation(chosen, (seen or tokens_seen(chosen)) / corpus_tokens, corpus_tokens)
+    return fill(chosen, settings_of(make_config(task.config_class, chosen.model)))  # the config's own defaults
+
+
+def fill(recipe: Recipe, values: dict[str, Any]) -> ResolvedRecipe:
+    """Set those of the task's settings that are still open."""
+    settings = flat_settings(recipe)
+    settings |= {key: value for key, value in values.items() if settings[key] is None and applies(key, recipe.task)}
+    return ResolvedRecipe.of(from_settings(settings))
+
+
+def settings_of(config: MiniTFBaseConfig) -> dict[str, Any]:
+    return {f"model.{name}": getattr(config, name, None) for name in vars(Model())}
+
+
+def check_architecture(model: Model, base: MiniTFBaseConfig) -> None:
+    """A fine-tune has its base model's architecture. Only dropout is free."""
+    for name, value in vars(model).items():
+        if name not in DROPOUTS and value not in (None, getattr(base, name, None)):
+            raise UserError(
+                f"{flag(f'model.{name}')} is {value}, but the model given as --from has {getattr(base, name)}. "
+                "Fine-tuning keeps the architecture."
+            )
+
+
+def with_width(recipe: Recipe, task: Task, width: int, corpus_tokens: int) -> ResolvedRecipe:
+    """The shape, the batch and the learning rate that go with a width."""
+    batch = BATCH_FOR_WIDTH[min(BATCH_FOR_WIDTH, key=lambda known: abs(known - width))]
+    rate = (0.015 if recipe.optim.name == "muon" else 0.002) * min(1, math.sqrt(128 / width))
+    settings = {
+        "model.hidden_size": width,
+        "model.num_attention_heads": width // 32 if width % 32 == 0 else 4,
+        "batch.tokens": max(256, min(batch, corpus_tokens // MIN_BATCHES_PER_EPOCH)),
+        "optim.learning_rate": rate,
+    } | task.defaults(recipe, width)
+    return fill(recipe, settings | {"optim.learning_rate": float(f"{settings['optim.learning_rate']:.2g}")})
+
+
+def block_parameters(model: Model) -> int:
+    per_width = PARAMETERS_PER_SQUARED_WIDTH
+    factor = per_width["layer"] * model.num_hidden_layers if model.num_hidden_layers else per_width["translator"]
+    return factor * (model.hidden_size or 0) ** 2
+
+
+def with_regularisation(recipe: ResolvedRecipe, epochs: float, corpus_tokens: int) -> ResolvedRecipe:
+    dropout = max(share for least, share in DROPOUT_FROM_EPOCHS.items() if epochs >= least)
+    # Weight decay forgets a batch over 1 / (rate * decay) steps. About an epoch stops memorising at no cost in speed,
+    # but a run of many short epochs has to remember for longer to learn at all.
+    memory_steps = max(2 / 3, 0.07 * epochs) * corpus_tokens / recipe.batch.tokens
+    decay = min(1.5, 1 / (recipe.optim.learning_rate * memory_steps))
+    return fill(recipe, {"model.dropout": dropout, "optim.weight_decay": float(f"{decay:.2g}")})

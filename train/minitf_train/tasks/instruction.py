@@ -1,0 +1,108 @@
+"""Instruction tuning: a pretrained language model learns to answer, and to stop."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from transformers import PreTrainedModel, PreTrainedTokenizerFast
+
+from minitf_hub.console import say
+from minitf_hub.errors import UserError
+from minitf_hub.files.pairs import tidy
+from minitf_hub.generating.generate import generate
+from minitf_hub.generating.prompts import add_chat_template, encode_chat
+from minitf_hub.generating.sampling import GREEDY
+from minitf_hub.loading import Loaded
+from minitf_train.data.instructions import Dialogue, InstructionDataset, read_instructions
+from minitf_train.data.split import split
+from minitf_train.doctor.data_checks import QUESTIONS, ROWS, Excerpt, pick
+from minitf_train.recipes.schema import Recipe
+from minitf_train.scoring import total_loss
+from minitf_train.tasks.language_model import CausalTask, context_of, refuse_a_translator
+from minitf_train.tasks.task import SLACK, Answer, Data, Encoded, Scores
+
+REPLIES, SAMPLES = 20, 5
+NEEDS_A_BASE = "--recipe instruct teaches a pretrained language model. Name it with --from MODEL."
+
+Dialogues = list[Dialogue]
+
+
+class InstructionTask(CausalTask):
+    unit, next_step, chats = "records", "minitf demo {}", True
+
+    def read(self, recipe: Recipe, base: Loaded | None) -> Data[Dialogues]:
+        if not base:
+            raise UserError(NEEDS_A_BASE)
+        refuse_a_translator(base, recipe)
+        parts = {
+            key: read_instructions(names, recipe.columns or (), recipe.encoding, key)
+            for key, names in (("data", recipe.data), ("valid", recipe.valid), ("test", recipe.test))
+            if names
+        }
+        data, (valid, test) = parts["data"], (parts[k].conversations if k in parts else None for k in ("valid", "test"))
+        splits = split(data.conversations, valid, test, Dialogue.keys, recipe.split, data.drops)
+        return Data(splits, {key: part.digest() for key, part in parts.items()}, data.datasets, data.drops)
+
+    def train_tokenizer(self, recipe: Recipe, data: Data[Dialogues]) -> PreTrainedTokenizerFast:
+        raise UserError(NEEDS_A_BASE)
+
+    def encode(
+        self,
+        recipe: Recipe,
+        data: Data[Dialogues],
+        tokenizer: PreTrainedTokenizerFast,
+        positions: int | None,
+        scratch: Path,
+    ) -> Encoded[InstructionDataset]:
+        add_chat_template(tokenizer)
+        context, parts = context_of(recipe, positions), vars(data.splits).values()
+        train, valid, test = (InstructionDataset(part, tokenizer, context, data.drops) for part in parts)
+        counts = {"train": len(train), "valid": len(valid), "test": len(test)}
+        if not all(counts.values()) or 2 * len(train) < len(data.splits.train):
+            raise UserError(
+                f"Only {sum(counts.values()):,} of {sum(map(len, parts)):,} records are usable:{data.drops}\n"
+                "Use shorter records, or a model that was pretrained with BPE and a larger "
+                "--model.max-position-embeddings. Where the model has more positions, raise --batch.context."
+            )
+        say(f"As the model sees them:\n  {tokenizer.decode(train.rows[0][0].tolist())[:400]!r}")
+        excerpt = Excerpt(
+            rows=[("", each.messages[-1]["content"], "") for each in pick(train.conversations, ROWS)],
+            questions=[each.messages for each in pick(valid.conversations, QUESTIONS // 2)],
+        )
+        return Encoded(train, valid, {"valid": valid, "test": test}, counts, excerpt)
+
+    def sample(
+        self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, questions: Sequence[Any]
+    ) -> list[Answer]:
+        """A question is a conversation, with its last answer."""
+        add_chat_template(tokenizer)
+        answers = []
+        for messages in questions:
+            prompt = encode_chat(tokenizer, messages[:-1], to_answer=True)
+            usual = len(encode_chat(tokenizer, messages)) - len(prompt)
+            room = min(2 * usual + SLACK, model.config.max_position_embeddings - len(prompt))
+            reply = generate(model, tokenizer, prompt, replace(GREEDY, max_new_tokens=room))
+            answers.append(Answer(messages[-2]["content"], reply.text.strip(), not reply.finished))
+        return answers
+
+    def score(
+        self, loaded: Loaded, held_out: InstructionDataset, with_samples: bool = False
+    ) -> tuple[Scores, list[str]]:
+        nats, tokens = total_loss(loaded.model, held_out)
+        scores: Scores = {"loss": round(nats / tokens, 4), "tokens": tokens, "records": len(held_out)}
+        if not with_samples:
+            return scores, []
+        asked = [each.messages for each in held_out.conversations[:REPLIES]]  # only a few, since generating is slow
+        answers = self.sample(loaded.model, loaded.tokenizer, asked)
+        samples = [
+            f"{tidy(answer.question)}\n  model:     {tidy(answer.text)}\n  reference: {tidy(messages[-1]['content'])}"
+            for answer, messages in zip(answers, asked, strict=True)
+        ]
+        return scores | {"replies": len(answers), "unfinished": sum(a.overran for a in answers)}, samples[:SAMPLES]
+
+    def summarise(self, scores: Scores) -> str:
+        line = "loss {loss:.3f} on the answers of {records:,} records".format(**scores)
+        if "replies" in scores:
+            line += f"; {scores['replies'] - scores['unfinished']} of {scores['replies']} replies ended by themselves"
+        return line

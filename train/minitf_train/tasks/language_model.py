@@ -1,0 +1,164 @@
+"""Pretraining: predict each token of running text from those before it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerFast
+
+from minitf_hub.console import say
+from minitf_hub.errors import UserError
+from minitf_hub.generating.generate import default_generation, generate
+from minitf_hub.generating.prompts import encode_prompt
+from minitf_hub.generating.sampling import SAMPLED
+from minitf_hub.loading import Loaded
+from minitf_train.data.split import Splits
+from minitf_train.data.text import PackedDataset, Text, write_tokens
+from minitf_train.data.tokenizer import character_vocabulary, train_bpe
+from minitf_train.doctor.data_checks import QUESTIONS, ROWS, Excerpt, pick
+from minitf_train.recipes.schema import Recipe
+from minitf_train.scoring import total_loss
+from minitf_train.tasks.task import SLACK, Answer, Data, Encoded, Scores
+from modeling_minitf import MiniTFLMConfig
+from modeling_minitf.configuration_minitf import MiniTFBaseConfig
+
+MIN_CHARACTERS = 1000
+VOCABULARY_SAMPLE = 20_000_000  # characters. Learning BPE holds every different word in memory.
+CONTEXT, LONGEST_EXAMPLE = 256, 1024  # a new model's positions, and the most that are trained on at once
+SAMPLES = 3
+OPENING = 12  # characters of a held-out line, for the model to complete
+
+
+class Span(NamedTuple):
+    """A stretch of a text, in characters."""
+
+    text: Text
+    start: int = 0
+    stop: int | None = None
+
+    def documents(self) -> Iterator[str]:
+        return self.text.documents(self.start, self.stop)
+
+
+class HeldOut(NamedTuple):
+    dataset: PackedDataset
+    bytes: int  # of the text in UTF-8
+
+
+class CausalTask:
+    """What pretraining and instruction tuning share: the model."""
+
+    config_class: type[MiniTFBaseConfig] = MiniTFLMConfig
+    chats: bool
+    poor_loss = 0.6
+
+    def defaults(self, recipe: Recipe, width: int) -> dict[str, Any]:
+        if recipe.from_:  # a wider model knows more, and has more to lose
+            rate = (0.01 if recipe.lora else 0.002) * min(1, 128 / width) ** 2
+            return {"optim.learning_rate": rate, "optim.weight_decay": 0.01}
+        return {
+            "model.intermediate_size": 32 * math.ceil(width / 12),
+            "model.num_hidden_layers": max(4, width // 64 + 1),
+        }
+
+    def generation_config(self, recipe: Recipe, config: MiniTFBaseConfig, base: Loaded | None) -> GenerationConfig:
+        return default_generation(config, self.chats, base.model.generation_config.eos_token_id if base else None)
+
+
+class LanguageModelTask(CausalTask):
+    unit, next_step, chats = "tokens", "minitf train --recipe instruct --from {} --data answers.json", False
+
+    def read(self, recipe: Recipe, base: Loaded | None) -> Data[Span]:
+        refuse_a_translator(base, recipe)
+        texts: dict[str, Text] = {}
+        for key, names in (("test", recipe.test), ("valid", recipe.valid), ("data", recipe.data)):
+            if names:
+                texts[key] = Text(names, recipe.columns or (), recipe.encoding, key, held_out=list(texts.values()))
+        text = texts["data"]
+        if text.characters < MIN_CHARACTERS:
+            raise UserError(
+                f"The text has {text.characters} characters. At least {MIN_CHARACTERS:,} are needed, and a useful "
+                "model takes millions."
+            )
+        say(f"{text.characters:,} characters from {len(text.sources):,} source(s).")
+        # Neighbouring windows share their topic and their names, so a random sample of them would flatter the model.
+        tail = min(math.ceil(recipe.split.tail * text.characters), recipe.split.tail_characters, text.characters - 1)
+        end = text.characters - (0 if "valid" in texts else tail)
+        valid = Span(texts["valid"]) if "valid" in texts else Span(text, end)
+        splits = Splits(Span(text, 0, end), valid, Span(texts["test"]) if "test" in texts else valid)
+
+        size = recipe.vocabulary.size or int(min(32_000, max(1000, round(4000 * (text.bytes / 2e6) ** 0.3, -2))))
+        settings = {} if base or recipe.tokenizer == "char" else {"vocabulary.size": size}
+        return Data(splits, {key: each.digest for key, each in texts.items()}, text.datasets, settings=settings)
+
+    def train_tokenizer(self, recipe: Recipe, data: Data[Span]) -> PreTrainedTokenizerFast:
+        if recipe.tokenizer == "char":
+            return character_vocabulary(set().union(*(span.text.alphabet for span in vars(data.splits).values())))
+        every = math.ceil(data.splits.train.text.characters / VOCABULARY_SAMPLE)
+        return train_bpe(islice(data.splits.train.documents(), 0, None, every), data.settings["vocabulary.size"])
+
+    def encode(
+        self, recipe: Recipe, data: Data[Span], tokenizer: PreTrainedTokenizerFast, positions: int | None, scratch: Path
+    ) -> Encoded[HeldOut]:
+        splits, context = data.splits, context_of(recipe, positions)
+        train = PackedDataset(scratch / "train.tokens", context, shifting=True)
+        if not train.path.exists():
+            write_tokens(splits.train.documents(), tokenizer, train.path)
+        valid = test = hold_out(splits.valid, tokenizer, scratch / "valid.tokens", context)
+        if splits.test is not splits.valid:
+            test = hold_out(splits.test, tokenizer, scratch / "test.tokens", context)
+
+        lines = [line for text in islice(splits.valid.documents(), 100) for line in text.split("\n") if line.strip()]
+        excerpt = Excerpt(
+            rows=[("", document[:200], "") for document in islice(splits.train.documents(), ROWS)],
+            questions=[line[:OPENING].rsplit(" ", 1)[0] for line in pick(lines or [""], QUESTIONS // 2)],
+        )
+        counts = {"train": train.size(), "valid": valid.dataset.size(), "test": test.dataset.size()}
+        return Encoded(train, valid.dataset, {"valid": valid, "test": test}, counts, excerpt)
+
+    def sample(
+        self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, questions: Sequence[Any]
+    ) -> list[Answer]:
+        """A question is the start of a text."""
+        torch.manual_seed(0)
+        return [Answer(start, complete(model, tokenizer, start, SLACK), overran=False) for start in questions]
+
+    def score(self, loaded: Loaded, held_out: HeldOut, with_samples: bool = False) -> tuple[Scores, list[str]]:
+        """Loss and perplexity are for each token, so only bits per byte compares different vocabularies."""
+        nats, tokens = total_loss(loaded.model, held_out.dataset)
+        torch.manual_seed(0)
+        texts = [complete(loaded.model, loaded.tokenizer, "", 64) for _ in range(SAMPLES * with_samples)]
+        return {
+            "loss": round(nats / tokens, 4),
+            "perplexity": round(math.exp(min(nats / tokens, 100)), 2),
+            "bits_per_byte": round(nats / math.log(2) / held_out.bytes, 4),
+            "tokens": tokens,
+        }, [f"Sample: {text.strip()}" for text in texts]
+
+    def summarise(self, scores: Scores) -> str:
+        line = "loss {loss:.3f}  perplexity {perplexity:.1f}  {bits_per_byte:.3f} bits per byte  on {tokens:,} tokens"
+        return line.format(**scores)
+
+
+def refuse_a_translator(base: Loaded | None, recipe: Recipe) -> None:
+    if base and base.model.config.is_encoder_decoder:
+        raise UserError(f"{base.name} is a translator, and --recipe {recipe.task} needs a language model.")
+
+
+def context_of(recipe: Recipe, positions: int | None) -> int:
+    """The length of the longest example."""
+    if positions and (recipe.batch.context or 0) > positions:
+        raise UserError(f"--batch.context is {recipe.batch.context}, but the model has {positions} positions.")
+    return recipe.batch.context or min(positions or CONTEXT, LONGEST_EXAMPLE)
+
+
+def hold_out(span: Span, tokenizer: PreTrainedTokenizerFast, path: Path, context: int) -> HeldOut:
+    return HeldOut(PackedDataset(path, context), write_tokens(span.documents(), tokenizer, path))
+
+
+def complete(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, start: str, tokens: int) -> str:
+    return generate(model, tokenizer, encode_prompt(tokenizer, start), replace(SAMPLED, max_new_tokens=tokens)).text

@@ -1,0 +1,81 @@
+"""What the trainer asks of a task. A task reads, encodes and scores, and never calls the trainer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerFast
+
+from minitf_hub.files.drops import Drops
+from minitf_hub.loading import Loaded
+from minitf_train.data.batches import Dataset
+from minitf_train.data.split import Splits
+from minitf_train.doctor.data_checks import Excerpt
+from minitf_train.recipes.schema import Recipe
+from modeling_minitf.configuration_minitf import MiniTFBaseConfig
+
+T = TypeVar("T")  # a split as text
+H = TypeVar("H")  # a held-out split, as the task scores it
+
+Scores = dict[str, Any]
+
+SLACK = 32  # tokens that a sample may take beyond twice its reference
+
+
+class Answer(NamedTuple):
+    question: str
+    text: str
+    overran: bool
+
+
+@dataclass(frozen=True)
+class Data(Generic[T]):
+    splits: Splits[T]
+    identity: dict[str, str]  # a hash of what each of --data, --valid and --test holds
+    datasets: Sequence[str | None]  # public ids, and None for a user's own data
+    drops: Drops = field(default_factory=Drops)
+    settings: dict[str, Any] = field(default_factory=dict)  # those that follow from the data, by their dotted keys
+
+
+@dataclass(frozen=True)
+class Encoded(Generic[H]):
+    train: Dataset
+    valid: Dataset
+    held_out: dict[str, H]  # `valid` and `test`
+    counts: dict[str, int]  # of `train`, `valid` and `test`, in the task's unit
+    excerpt: Excerpt
+
+
+class Task(Protocol[T, H]):
+    """The methods stand in the order in which a run calls them."""
+
+    config_class: type[MiniTFBaseConfig]
+    unit: str  # what the data is counted in
+    next_step: str  # a command to suggest once a whole model is trained, with {} for its folder
+    poor_loss: float  # a model whose loss is above this share of the loss of guessing has learned little
+
+    def read(self, recipe: Recipe, base: Loaded | None) -> Data[T]:
+        """Read, clean and split. `base` is the model to fine-tune."""
+
+    def train_tokenizer(self, recipe: Recipe, data: Data[T]) -> PreTrainedTokenizerFast: ...
+
+    def encode(
+        self, recipe: Recipe, data: Data[T], tokenizer: PreTrainedTokenizerFast, positions: int | None, scratch: Path
+    ) -> Encoded[H]:
+        """`positions` are the model's, if they are settled. Files may be kept in `scratch`."""
+
+    def defaults(self, recipe: Recipe, width: int) -> dict[str, Any]:
+        """The settings that go with a width, by their dotted keys."""
+
+    def generation_config(self, recipe: Recipe, config: MiniTFBaseConfig, base: Loaded | None) -> GenerationConfig:
+        """What a plain `model.generate` does. transformers' own default would stop after 20 tokens."""
+
+    def sample(
+        self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, questions: Sequence[Any]
+    ) -> list[Answer]:
+        """The model's output for an excerpt's questions."""
+
+    def score(self, loaded: Loaded, held_out: H, with_samples: bool = False) -> tuple[Scores, list[str]]: ...
+
+    def summarise(self, scores: Scores) -> str: ...

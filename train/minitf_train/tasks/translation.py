@@ -1,0 +1,167 @@
+"""Translation: from pairs of sentences to a tokenizer, examples and BLEU."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from transformers import GenerationConfig, PreTrainedModel
+
+from minitf_hub.console import say
+from minitf_hub.errors import UserError
+from minitf_hub.files.drops import Drops, Reason
+from minitf_hub.files.languages import primary
+from minitf_hub.files.pairs import Corpus, Hints, Pair, read_corpus, read_published_split
+from minitf_hub.generating.sampling import beam_options
+from minitf_hub.loading import Loaded
+from minitf_hub.translating.translator import Translator
+from minitf_train.data.clean import clean, refuse_if_mostly_dropped
+from minitf_train.data.pairs import PairDataset
+from minitf_train.data.split import sentence_keys, split
+from minitf_train.data.tokenizer import train_tokenizer
+from minitf_train.doctor.data_checks import QUESTIONS, ROWS, Excerpt, pick
+from minitf_train.recipes.schema import Recipe, Vocabulary
+from minitf_train.scoring import bleu_for, score_translations
+from minitf_train.tasks.task import SLACK, Answer, Data, Encoded, Scores
+from modeling_minitf import MiniTFConfig, MiniTFTokenizer
+from modeling_minitf.configuration_minitf import MiniTFBaseConfig
+from modeling_minitf.translation import generate_with, translate
+
+MAX_POSITIONS = 512
+SAMPLES = 5
+
+Pairs = list[Pair]
+
+
+class TranslationTask:
+    config_class: type[MiniTFBaseConfig] = MiniTFConfig
+    unit, next_step, poor_loss = "pairs", "minitf evaluate {} --data pairs.tsv", 0.4
+
+    def read(self, recipe: Recipe, base: Loaded | None) -> Data[Pairs]:
+        corpus = read_training_pairs(recipe, base)
+        bleu_for(corpus.languages[1])  # fail now, and not after training
+        hints = Hints(corpus.languages, recipe.columns or (), recipe.encoding, columns_optional=True)
+        valid, test = (
+            read_corpus(sources, hints, purpose) if sources else read_published_split(recipe.data, hints, purpose)
+            for sources, purpose in ((recipe.valid, "valid"), (recipe.test, "test"))
+        )
+        identity = {key: digest(c.pairs) for key, c in (("data", corpus), ("valid", valid), ("test", test)) if c}
+        pairs, drops, keys = clean(corpus), corpus.drops, sentence_keys(corpus.languages)
+        refuse_if_mostly_dropped(drops, len(pairs))
+        splits = split(pairs, clean(valid) if valid else None, test.pairs if test else None, keys, recipe.split, drops)
+        if most := recipe.split.max_words:
+            reason = Reason(f"more than {most} words (--split.max-words)", too_long=True)
+            short = drops.sift(splits.train, lambda pair: reason if len(pair.target.split()) > most else None)
+            splits = replace(splits, train=short)
+        for title, given in (("Validation", valid), ("Test", test)):
+            if given:
+                say(f"{title} pairs from {given}")
+        say(replace(corpus, drops=Drops()))
+
+        settings: dict[str, Any] = {"source_lang": corpus.languages[0], "target_lang": corpus.languages[1]}
+        if not base:
+            sizes = sizes_for(recipe.vocabulary, len(splits.train))
+            settings |= {"vocabulary.source_size": sizes[0], "vocabulary.target_size": sizes[1]}
+        return Data(splits, identity, [origin.dataset for origin in corpus.origins], drops, settings)
+
+    def train_tokenizer(self, recipe: Recipe, data: Data[Pairs]) -> MiniTFTokenizer:
+        pairs, settings = data.splits.train, data.settings
+        languages = settings["source_lang"], settings["target_lang"]
+        sizes = settings["vocabulary.source_size"], settings["vocabulary.target_size"]
+        return train_tokenizer([pair.source for pair in pairs], [pair.target for pair in pairs], languages, sizes)
+
+    def encode(
+        self, recipe: Recipe, data: Data[Pairs], tokenizer: MiniTFTokenizer, positions: int | None, scratch: Path
+    ) -> Encoded[Pairs]:
+        splits, limit = data.splits, positions or MAX_POSITIONS
+        train, valid = (encode_within(limit, pairs, tokenizer, data.drops) for pairs in (splits.train, splits.valid))
+        counts = {"train": len(train), "valid": len(valid), "test": len(splits.test)}
+        refuse_if_mostly_dropped(data.drops, sum(counts.values()))
+        show_tokens(train, tokenizer)
+        rows, unseen_rows = (
+            [(pair.source, pair.target, f"{pair.file} {pair.line}") for pair in pick(pairs, ROWS)]
+            for pairs in (splits.train, splits.valid)
+        )
+        excerpt = Excerpt(rows, [pair[:2] for pair in pick(splits.valid, QUESTIONS)], unseen_rows)
+        return Encoded(train, valid, {"valid": splits.valid, "test": splits.test}, counts, excerpt)
+
+    def defaults(self, recipe: Recipe, width: int) -> dict[str, Any]:
+        return {"model.intermediate_size": 2 * width}
+
+    def generation_config(self, recipe: Recipe, config: MiniTFBaseConfig, base: Loaded | None) -> GenerationConfig:
+        beams, tokens = recipe.decoding.beams, ("pad", "bos", "eos", "decoder_start")
+        return GenerationConfig(
+            max_length=config.max_position_embeddings,
+            num_beams=beams,
+            **({"length_penalty": recipe.decoding.length_penalty} if beams > 1 else {}),
+            **{f"{name}_token_id": getattr(config, f"{name}_token_id") for name in tokens},
+        )
+
+    def sample(self, model: PreTrainedModel, tokenizer: MiniTFTokenizer, questions: Sequence[Any]) -> list[Answer]:
+        """A question is a source and its reference."""
+        sources, references = map(list, zip(*questions, strict=True))
+        longest = max(map(len, tokenizer(text_target=references, verbose=False)["input_ids"]))
+        greedy = beam_options(1) | {"max_length": min(model.config.max_position_embeddings, 2 * longest + SLACK)}
+        outputs = translate(sources, tokenizer, generate_with(model, tokenizer, **greedy))
+        return [Answer(source, each.text, not each.finished) for source, each in zip(sources, outputs, strict=True)]
+
+    def score(self, loaded: Loaded, held_out: Pairs, with_samples: bool = False) -> tuple[Scores, list[str]]:
+        translations = Translator(**vars(loaded)).translate(pair.source for pair in held_out)
+        shown = list(zip(held_out, translations, strict=True))[:: len(held_out) // SAMPLES + 1]
+        samples = [f"{pair.source}\n  model:     {each.text}\n  reference: {pair.target}" for pair, each in shown]
+        return score_translations(held_out, translations, loaded.languages[1] or "en"), samples
+
+    def summarise(self, scores: Scores) -> str:
+        return f"BLEU {scores['bleu']:.1f}  chrF {scores['chrf']:.1f}  on {scores['pairs']:,} pairs"
+
+
+def read_training_pairs(recipe: Recipe, model: Loaded | None) -> Corpus:
+    """A fine-tune keeps the languages of the model that it starts from."""
+    languages = (recipe.source_lang, recipe.target_lang)
+    if model and not model.model.config.is_encoder_decoder:
+        raise UserError(
+            f"{model.name} is a language model. Add --recipe instruct for instructions, or --recipe lm for text."
+        )
+    if model:
+        languages = (languages[0] or model.languages[0], languages[1] or model.languages[1])
+    corpus = read_corpus(recipe.data, Hints(languages, recipe.columns or (), recipe.encoding))
+    if model and tuple(map(primary, corpus.languages)) != tuple(map(primary, model.languages)):
+        raise UserError(
+            f"{recipe.from_} translates {' to '.join(model.languages)}, and its tokenizer is kept, so it can't be "
+            f"fine-tuned for {' to '.join(corpus.languages)}. Train a new model, without --from."
+        )
+    return corpus
+
+
+def sizes_for(vocabulary: Vocabulary, pairs: int) -> tuple[int, int]:
+    """A token that the corpus rarely shows is never learned, so the vocabularies grow slowly with it."""
+    source, target = (int(round(size * max(0.25, (pairs / 55_000) ** 0.3), -2)) for size in (5500, 4000))
+    return vocabulary.source_size or source, vocabulary.target_size or target
+
+
+def digest(pairs: Sequence[Pair]) -> str:
+    hasher = hashlib.sha256()
+    for pair in pairs:
+        hasher.update(f"{pair.source}\t{pair.target}\n".encode())
+    return hasher.hexdigest()
+
+
+def encode_within(limit: int, pairs: Pairs, tokenizer: MiniTFTokenizer, drops: Drops) -> PairDataset:
+    dataset = PairDataset.encode(pairs, tokenizer)
+    reason = Reason(f"longer than the model's {limit} tokens", too_long=True)
+    fits = dataset.lengths.max(axis=1, initial=0) <= limit
+    for index in np.flatnonzero(~fits):
+        drops.add(reason, pairs[index].file, pairs[index].line)
+    if not fits.any():
+        raise UserError(f"No pairs are left for training or validation.{drops}")
+    return dataset if fits.all() else dataset.select(fits)
+
+
+def show_tokens(dataset: PairDataset, tokenizer: MiniTFTokenizer) -> None:
+    say("As the model sees them:")
+    for row in dataset.table.take(np.arange(len(dataset) // 4, len(dataset), len(dataset) // 3 + 1)).to_pylist():
+        source = tokenizer.source.convert_ids_to_tokens(row["input_ids"])
+        target = tokenizer.convert_ids_to_tokens(row["labels"])
+        say(f"  {'|'.join(source)}  →  {'|'.join(target)}")

@@ -1,0 +1,254 @@
+"""One run, top to bottom: read, tokenize, size, build, fit, save, score."""
+
+import errno
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import transformers
+from accelerate import Accelerator
+from safetensors import SafetensorError
+from transformers import PreTrainedModel, PreTrainedTokenizerFast
+
+from minitf_hub import load
+from minitf_hub.card import credited_datasets, write_card
+from minitf_hub.console import say
+from minitf_hub.errors import UserError, first_line
+from minitf_hub.files.output import write_atomically
+from minitf_hub.layout import RECIPE_FILE, RESULTS_FILE, resume_command
+from minitf_hub.loading import Loaded, load_base, load_tokenizer, on_best_device, save_adapter, weights_digest
+from minitf_train.checkpoint import State, read_record
+from minitf_train.distributed.devices import (
+    describe_hardware,
+    is_out_of_memory,
+    launched_with_engine,
+    start_accelerator,
+)
+from minitf_train.distributed.processes import on_main_process, prepare_distributed, teardown
+from minitf_train.doctor.data_checks import DataSample, rare_share
+from minitf_train.doctor.examination import examine, read_run, render_report
+from minitf_train.doctor.finding import describe
+from minitf_train.doctor.model_checks import check_causality
+from minitf_train.folder import (
+    CHECKPOINT,
+    DATA_SAMPLE_FILE,
+    REPORT_FILE,
+    STATE_FILE,
+    TOKENIZER,
+    Run,
+    clear_checkpoint,
+    staged,
+)
+from minitf_train.loop import Diverged, fit
+from minitf_train.model import new_model, tokens_per_second, use_fastest_attention, with_weights
+from minitf_train.recipes.request import check_identity, check_settings, flat_settings, load_resolved, save_recipe
+from minitf_train.recipes.resolve import resolve
+from minitf_train.recipes.schema import Recipe, ResolvedRecipe
+from minitf_train.tasks import TASKS
+from minitf_train.tasks.task import Encoded, Task
+from modeling_minitf import MiniTFConfig
+
+RESULTS_FORMAT = 1
+SAMPLES = 3  # logged as the run goes
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What training needs. The main process makes it, and sends it to the others."""
+
+    recipe: ResolvedRecipe
+    tokenizer: PreTrainedTokenizerFast
+    encoded: Encoded
+    identity: dict[str, str]  # hashes of the data and the base model
+    counts: dict[str, Any]  # of the data, for results.json
+
+
+def run_training(request: Recipe, claimed: Path | None, trackers: Sequence[str] = ()) -> Run:
+    """`claimed` is the run's folder, which only the main process knows at first."""
+    transformers.logging.disable_progress_bar()
+    accelerator, task = start_accelerator(request.precision, trackers, claimed), TASKS[request.task]
+    folder = on_main_process(accelerator, lambda: claimed or Path())
+    with advice_on_failure(request, folder):
+        stored = on_main_process(accelerator, lambda: load_resolved(folder) if (folder / STATE_FILE).exists() else None)
+        base = on_main_process(accelerator, lambda: load_base(request.from_) if request.from_ else None)
+        prepared = on_main_process(accelerator, lambda: prepare(accelerator, task, request, stored, base, folder))
+    recipe, tokenizer, encoded = prepared.recipe, prepared.tokenizer, prepared.encoded
+
+    with advice_on_failure(recipe, folder):
+        model = new_model(recipe, task, tokenizer, base).to(accelerator.device)
+        use_fastest_attention(model, encoded.train)
+        on_main_process(accelerator, lambda: refuse_a_leak(model))
+        state = prepare_distributed(accelerator, model, recipe.optim, prepared.identity)
+        announce(accelerator, state, recipe, folder)
+        if stored:
+            state.load(folder / STATE_FILE)
+            if recipe.budget != stored.budget:  # a request to try again, even after stopping early
+                state.progress.overfitted = 0
+            say(f"Resuming from step {state.progress.step:,}.")
+        if trackers:  # They get the numbers, and none of a user's text or paths.
+            numbers = {key: value for key, value in flat_settings(recipe).items() if isinstance(value, int | float)}
+            accelerator.init_trackers("minitf", numbers)
+
+        def sample() -> list[tuple[str, str]]:
+            answers = task.sample(model.eval(), tokenizer, encoded.excerpt.questions[:SAMPLES])
+            model.train()
+            return [answer[:2] for answer in answers]
+
+        # One process alone can't run a model whose weights are split.
+        fit(accelerator, state, encoded.train, encoded.valid, recipe, folder, list if accelerator.is_fsdp2 else sample)
+        weights = state.best or state.weights()
+        teardown(accelerator, state)
+        if not accelerator.is_main_process:
+            return Run(folder)
+
+        model = with_weights(new_model(recipe, task, tokenizer, base), weights)  # whole, and unwrapped
+        with staged(folder) as stage:
+            if base and recipe.lora:
+                save_adapter(model, base, stage)
+            else:
+                model.save_pretrained(stage)
+            tokenizer.save_pretrained(stage)
+        return score(task, prepared, state, base, describe_hardware(accelerator), folder)
+
+
+def prepare(
+    accelerator: Accelerator,
+    task: Task,
+    request: Recipe,
+    stored: Recipe | None,
+    base: Loaded | None,
+    folder: Path,
+) -> Prepared:
+    """Read, tokenize and size."""
+    if launched_with_engine("DEEPSPEED") and request.optim.name == "muon":
+        say("DeepSpeed cuts the matrices up and Muon needs them whole, so this run uses AdamW. FSDP2 keeps Muon.")
+        request = replace(request, optim=replace(request.optim, name="adamw"))
+    data = task.read(request, base)
+    identity = data.identity | ({"from": weights_digest(base.model)} if base else {})
+    if stored:
+        check_settings(stored, request, folder)
+        check_identity(read_record(folder / STATE_FILE)["identity"], identity, request)
+    else:
+        clear_checkpoint(folder)
+
+    if base:
+        tokenizer = base.tokenizer
+    elif stored:
+        tokenizer = load_tokenizer(folder / TOKENIZER, task.config_class is MiniTFConfig)
+    else:
+        tokenizer = task.train_tokenizer(request, data)
+        tokenizer.save_pretrained(folder / TOKENIZER)
+    positions = (base.model.config if base else request.model).max_position_embeddings
+    encoded = task.encode(request, data, tokenizer, positions, (folder / CHECKPOINT).absolute())
+    train, valid = encoded.train, encoded.valid
+    sizes = "{train:,} {0} for training, {valid:,} for validation and {test:,} for the test."
+    say(f"{sizes.format(task.unit, **encoded.counts)}{data.drops}")
+
+    def speed(candidate: ResolvedRecipe) -> float:
+        return tokens_per_second(accelerator, new_model(candidate, task, tokenizer, base), train, candidate)
+
+    context = max(train.context, valid.context)
+    found = data.settings | {"model.max_position_embeddings": context, "batch.context": context}
+    recipe = resolve(request, task, found, train, base.model.config if base else None, speed)
+    tokenizer.model_max_length = recipe.model.max_position_embeddings
+    save_recipe(recipe, folder / RECIPE_FILE)
+
+    counts = encoded.counts | {
+        "dropped": {reason.text: count for reason, count in data.drops.counts.items()},
+        "datasets": sorted({*filter(None, data.datasets), *(credited_datasets(base.folder) if base else [])}),
+        "own_data": None in data.datasets,
+        "test_is_given": "test" in identity,
+    }
+    too_long = {reason.text: count for reason, count in data.drops.counts.items() if reason.too_long}
+    rare = None if base else rare_share(train, valid)
+    DataSample(encoded.excerpt, len(train), rare, counts, too_long).save(folder / DATA_SAMPLE_FILE)
+    return Prepared(recipe, tokenizer, encoded, identity, counts)
+
+
+def score(task: Task, prepared: Prepared, state: State, base: Loaded | None, hardware: str, folder: Path) -> Run:
+    """Score the model as users will load it, and write the results, the card and the report."""
+    say("Scoring the held-out data.")
+    saved, held_out = load(folder), prepared.encoded.held_out
+    test, samples = task.score(saved, held_out["test"], with_samples=True)
+    only_validated = held_out["test"] is held_out["valid"]
+    valid = test if only_validated else task.score(saved, held_out["valid"])[0]
+    before = task.score(on_best_device(base), held_out["test"])[0] if base else None
+    progress, (trained, total) = state.progress, state.count_parameters()
+    results = {
+        "format": RESULTS_FORMAT,
+        "task": prepared.recipe.task,
+        "test": test,
+        "valid": {"loss": progress.best_valid_loss, **valid},
+        **({"test_before": before} if before else {}),
+        "examples_seen": progress.examples_seen,
+        "steps": progress.step,
+        "best_step": progress.best_step,
+        "train_seconds": round(progress.seconds, 1),
+        "parameters": total,
+        "trained_parameters": trained,
+        "hardware": hardware,
+        "data": prepared.counts,
+    }
+    with staged(folder) as stage:
+        (stage / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
+        write_card(stage, saved, results, base=base)
+    record = read_run(folder)
+    findings = examine(record, saved.model, saved.tokenizer)
+    write_atomically(folder / REPORT_FILE, render_report(record, findings).encode())
+
+    if unfinished := test.get("unfinished"):
+        say(f"{unfinished:,} of the model's texts reached the length limit before they ended.")
+    lines = [f"Before: {task.summarise(before)}"] if before else []
+    lines.append(f"{'After: ' if before else 'Validation:' if only_validated else 'Test:'} {task.summarise(test)}")
+    return Run(folder, results, summary="\n".join([*samples, "", *lines, "", describe(findings)]))
+
+
+def refuse_a_leak(model: PreTrainedModel) -> None:
+    for finding in check_causality(model):
+        raise UserError(f"This model can see the token that it should predict, so training is pointless.\n{finding}")
+
+
+def announce(accelerator: Accelerator, state: State, recipe: ResolvedRecipe, folder: Path) -> None:
+    (trained, total), (amount, unit), model = state.count_parameters(), recipe.budget, recipe.model
+    share = f"{trained:,} of {total:,} parameters ({trained / total:.1%})" if recipe.from_ else f"{total:,} parameters"
+    depth = model.num_hidden_layers or f"{model.encoder_layers} + {model.decoder_layers}"
+    say(
+        f"Width {model.hidden_size}, {depth} layers, dropout {model.dropout}, "
+        f"learning rate {recipe.optim.learning_rate}. Every setting is in {RECIPE_FILE}."
+    )
+    say(f"Training {share} for {amount:g} {unit} ({describe_hardware(accelerator)}) in {folder}")
+
+
+@contextmanager
+def advice_on_failure(recipe: Recipe, folder: Path) -> Iterator[None]:
+    """Whatever stops a run, say why, and give the command that resumes it from the last checkpoint."""
+
+    def how_to_resume(*flags: object) -> str:
+        if not (folder / STATE_FILE).exists():
+            return f"Training hadn't begun. Start again{' with ' * bool(flags)}{' '.join(map(str, flags))}."
+        return f"The last good checkpoint is kept. To go on from it:\n  {resume_command(folder, *flags)}"
+
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(f"Interrupted. {how_to_resume()}") from None
+    except Diverged as error:
+        lower = how_to_resume("--optim.learning-rate", f"{(recipe.optim.learning_rate or 0) / 4:g}")
+        raise UserError(
+            f"{error}. The usual cause is too high a learning rate; in fp16, also try --precision fp32. {lower}"
+        ) from None
+    except (OSError, SafetensorError, MemoryError, RuntimeError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG) or isinstance(error, SafetensorError):
+            raise UserError(
+                f"Can't write to {folder}: {first_line(error)}. Free some disk space. {how_to_resume()}"
+            ) from None
+        if is_out_of_memory(error):
+            smaller = max(1, min(recipe.batch.micro_tokens, recipe.batch.tokens or 2048) // 2)
+            raise UserError(
+                "Out of memory. Lower --batch.micro-tokens, which keeps the batch the same, or else the model's size "
+                f"(--model.hidden-size). {how_to_resume('--batch.micro-tokens', smaller)}"
+            ) from None
+        raise

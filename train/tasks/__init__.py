@@ -1,1 +1,0 @@
-"""A task gives the training loop its examples, its model and its score."""
