@@ -24,14 +24,12 @@ LABEL_SMOOTHING = 0.1  # the usual one
 class Marian(MarianMTModel):
     """Marian's own loss has no label smoothing, and can't be given a batch in parts. This is torch's."""
 
-    def __call__(
-        self, labels: Any = None, num_items_in_batch: int = 1, label_smoothing: float = 0, **inputs: Any
-    ) -> Any:
+    def __call__(self, labels: Any = None, num_items_in_batch: int = 1, smoothing: float = 0, **inputs: Any) -> Any:
         if labels is None:
             return super().__call__(**inputs)
         output = super().__call__(**inputs | {"use_cache": False})
         flat = (output.logits.flatten(0, 1).float(), labels.flatten())
-        total = torch.nn.functional.cross_entropy(*flat, label_smoothing=label_smoothing, reduction="sum")
+        total = torch.nn.functional.cross_entropy(*flat, label_smoothing=smoothing, reduction="sum")
         output.loss = total / num_items_in_batch
         return output
 

@@ -55,11 +55,11 @@ class MiniTFForCausalLM(MiniTFPreTrainedModel, GenerationMixin):
         cache: Cache | None = None,
         past_key_values: Cache | None = None,
         logits_to_keep: int | Tensor = 0,  # generate needs only the last position's; 0 keeps all
-        shift_labels: Tensor | None = None,  # in place of `labels`: the token that follows each position
         num_items_in_batch: Tensor | int | None = None,
-        label_smoothing: float = 0.0,
+        smoothing: float = 0.0,  # of the labels; Trainer would take a name with "label" in it for data
         **kwargs: Any,
     ) -> CausalLMOutputWithPast:
+        shift_labels = kwargs.pop("shift_labels", None)  # in place of `labels`: the token that follows each position
         cache = past_key_values if cache is None else cache
         if cache is None and wants_cache(self, use_cache):
             cache = DynamicCache(config=self.config)
@@ -70,9 +70,7 @@ class MiniTFForCausalLM(MiniTFPreTrainedModel, GenerationMixin):
 
         if labels is not None and shift_labels is None:  # each position's logits are a guess at the next one's label
             shift_labels = nn.functional.pad(labels[:, 1:], (0, 1), value=IGNORE)
-        loss = None
-        if shift_labels is not None:
-            loss = cross_entropy(logits, shift_labels, num_items_in_batch, label_smoothing)
+        loss = None if shift_labels is None else cross_entropy(logits, shift_labels, num_items_in_batch, smoothing)
         return CausalLMOutputWithPast(
             loss=loss,
             logits=logits,
@@ -111,7 +109,7 @@ class MiniTFForConditionalGeneration(MiniTFPreTrainedModel, GenerationMixin):
         cache: Cache | None = None,
         past_key_values: Cache | None = None,
         num_items_in_batch: Tensor | int | None = None,
-        label_smoothing: float = 0.0,
+        smoothing: float = 0.0,  # of the labels; Trainer would take a name with "label" in it for data
         **kwargs: Any,
     ) -> Seq2SeqLMOutput:
         cache = past_key_values if cache is None else cache
@@ -133,7 +131,7 @@ class MiniTFForConditionalGeneration(MiniTFPreTrainedModel, GenerationMixin):
         logits = self.lm_head(decoded.last_hidden_state)  # [batch, target time, vocab]
 
         return Seq2SeqLMOutput(
-            loss=None if labels is None else cross_entropy(logits, labels, num_items_in_batch, label_smoothing),
+            loss=None if labels is None else cross_entropy(logits, labels, num_items_in_batch, smoothing),
             logits=logits,
             decoder_hidden_states=decoded.hidden_states,
             decoder_attentions=decoded.attentions,

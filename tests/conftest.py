@@ -112,6 +112,6 @@ def instructed(pretrained, instructions_file, tmp_path_factory):
     from running import minitf
 
     folder = tmp_path_factory.mktemp("runs") / "instruct"
-    flags = ("--data", instructions_file, "--output-dir", folder, "--steps", 150, "--optim.learning-rate", 0.01)
+    flags = ("--data", instructions_file, "--output-dir", folder, "--steps", 300, "--optim.learning-rate", 0.01)
     minitf("train", "--recipe", "instruct", "--from", pretrained, *flags).succeeded()
     return folder

@@ -45,7 +45,7 @@ def train_step(
         accelerator.sync_gradients = number == len(parts)
         with nullcontext() if accelerator.sync_gradients else accelerator.no_sync(model):
             with accelerator.autocast():
-                loss = model(**batch, num_items_in_batch=tokens, label_smoothing=optim.label_smoothing).loss
+                loss = model(**batch, num_items_in_batch=tokens, smoothing=optim.label_smoothing).loss
             loss = loss * bool(len(part))
             # Accelerate averages over processes and over its own accumulation setting, where a sum is wanted.
             accelerator.backward(loss * accelerator.num_processes * accelerator.gradient_accumulation_steps)

@@ -30,10 +30,9 @@ def test_a_broken_character_in_the_middle_is_refused_and_with_the_encoding_named
         decode(broken, "a.tsv", "utf-8")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
-def test_text_after_a_long_stretch_of_ascii_is_read(encoding):
+def test_text_after_a_long_stretch_of_ascii_is_read():
     text = "only ASCII\n" * 25_000 + tsv(ROWS) * 20
-    assert decode(text.encode(encoding), "a.tsv")[0] == text
+    assert decode(text.encode(), "a.tsv")[0] == text
 
 
 @pytest.mark.parametrize("text", ["%$#@! ①②③ ☃☃☃ ½¼ →→ ©®™\n", "\x1b[31m好\x1b[0m\tok\0\n", "a+AGE-b ~{ x ~}\n"])

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from minitf_hub.errors import UserError
+from minitf_hub.files.localization import FUZZY, UNTRANSLATED
 from minitf_hub.files.pairs import tidy
 
 from samples import (
@@ -131,7 +132,7 @@ def test_fuzzy_and_untranslated_units_are_dropped_and_counted():
     )
     for corpus in (read(save("a.po", po(PAIRS) + unfinished)), read(save("a.xlf", xliff(PAIRS, units)))):
         assert pairs_of(corpus) == PAIRS
-        assert corpus.drops.counts == {"fuzzy or awaiting review": 1, "untranslated": 1}
+        assert corpus.drops.counts == {FUZZY: 1, UNTRANSLATED: 1}
 
 
 def test_an_xml_entity_never_reads_a_local_file(tmp_path):

@@ -40,7 +40,7 @@ def resolve(
     def tokens_seen(candidate: ResolvedRecipe) -> float:
         (amount, unit), batch = candidate.budget, candidate.batch
         if unit == "minutes":
-            return 60 * amount * speed(candidate)
+            return 60 * amount * speed(fill(candidate, {"optim.weight_decay": 0.0}))
         if unit == "steps":
             return amount * (batch.pairs * corpus_tokens / len(train) if batch.pairs else batch.tokens)
         return amount * corpus_tokens
