@@ -37,7 +37,7 @@ def main(model: str, test: Path) -> None:
                 started = time.perf_counter()
                 translations = loaded.translate((pair.source for pair in pairs), beams=beams)
                 seconds, texts = time.perf_counter() - started, [each.text for each in translations]
-                scores = score_translations(pairs, translations, loaded.languages[1])
+                scores = score_translations(pairs, translations, loaded.tokenizer)
                 first_texts, first_seconds = original.setdefault(search, (texts, seconds))
                 if beams:
                     row["same lines, greedy"] = f"{sum(map(str.__eq__, texts, first_texts)) / len(texts):.1%}"

@@ -15,7 +15,8 @@ import torch
 from benchmarks.marian import LABEL_SMOOTHING, config_of, plain_width
 from minitf_hub.files.pairs import Pair
 from minitf_train.trainer import Prepared
-from modeling_minitf.translation import Hypothesis, translate
+from modeling_minitf.decoding import Hypothesis
+from modeling_minitf.translation import translate
 
 REQUIREMENTS = ("joeynmt==2.3.0", "importlib_metadata==7.1.0", "sentencepiece==0.2.0")
 
@@ -38,9 +39,9 @@ def train_joey(
     # A first pass collects the sentences that `translate` would send to a model, so that all rivals get the same.
     asked: dict[str, list[list[int]]] = {name: [] for name in held_out}
 
-    def note(seen: list[list[int]], batch: list[list[int]]) -> list[Hypothesis]:
+    def note(seen: list[list[int]], batch: list[list[int]]) -> list[list[Hypothesis]]:
         seen.extend(batch)
-        return [Hypothesis([eos], 0) for _ in batch]
+        return [[Hypothesis([eos], 0)] for _ in batch]
 
     for name, pairs in held_out.items():
         translate([pair.source for pair in pairs], tokenizer, partial(note, asked[name]))
@@ -67,8 +68,8 @@ def train_joey(
         for ids, words in zip(asked[name], result[name], strict=True)
     }
 
-    def look_up(batch: list[list[int]]) -> list[Hypothesis]:
-        return [Hypothesis(answers[tuple(ids)], 0) for ids in batch]
+    def look_up(batch: list[list[int]]) -> list[list[Hypothesis]]:
+        return [[Hypothesis(answers.get(tuple(ids), [eos]), 0)] for ids in batch]
 
     texts = {
         name: [t.text for t in translate([p.source for p in pairs], tokenizer, look_up)]

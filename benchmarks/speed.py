@@ -22,7 +22,7 @@ from minitf_train.loop import train_step
 from minitf_train.model import use_fastest_attention
 from minitf_train.trainer import Prepared
 from modeling_minitf import MiniTFForConditionalGeneration
-from modeling_minitf.translation import batches, generate_with
+from modeling_minitf.decoding import batches, generate_with
 
 FIRST_TRANSLATION = """
 import sys, time

@@ -16,9 +16,14 @@ if TYPE_CHECKING:
     # transformers finds the files that belong to the model by reading this file's import lines.
     from .attention import Attention  # noqa: F401
     from .blocks import Block  # noqa: F401
+    from .decoding import Generate  # noqa: F401
+    from .dictionary import Dictionary  # noqa: F401
+    from .marks import MARKS  # noqa: F401
     from .norms import make_norm  # noqa: F401
+    from .numerals import NUMBER  # noqa: F401
     from .pipeline_minitf import TranslationPipeline  # noqa: F401
     from .positions import Rotation  # noqa: F401
+    from .protected import Span  # noqa: F401
     from .sentences import split_sentences  # noqa: F401
     from .tokenization_minitf import MiniTFTokenizer  # noqa: F401
     from .translation import translate  # noqa: F401

@@ -6,11 +6,12 @@ from typing import Any
 
 from transformers import Pipeline
 
-from .translation import Translation, generate_with, translate
+from .decoding import generate_with
+from .translation import Translation, direction_warning, translate
 
 
 class TranslationPipeline(Pipeline):
-    """A text or a list of texts in, `[{"translation_text": ...}, ...]` out."""
+    """Texts in, `[{"translation_text": ...}, ...]` out. The option `glossary` maps terms to their translations."""
 
     _load_tokenizer = True
     _load_processor = _load_image_processor = _load_feature_extractor = _load_video_processor = False
@@ -29,9 +30,14 @@ class TranslationPipeline(Pipeline):
     def _forward(self, inputs: dict[str, list[str]], **options: Any) -> list[Translation]:
         if options.get("num_return_sequences", 1) != 1:
             raise ValueError("The pipeline gives one translation of each text. For several, call model.generate.")
-        return translate(inputs["texts"], self.tokenizer, generate_with(self.model, self.tokenizer, **options))
+        glossary = options.pop("glossary", None)
+        return translate(
+            inputs["texts"], self.tokenizer, generate_with(self.model, self.tokenizer, **options), glossary
+        )
 
     def postprocess(self, translations: list[Translation], **_: Any) -> list[dict[str, str]]:
         if unfinished := sum(not translation.finished for translation in translations):
             warnings.warn(f"{unfinished} translation(s) reached the length limit before they ended.", stacklevel=2)
+        if warning := direction_warning(translations, self.tokenizer):
+            warnings.warn(warning, stacklevel=2)
         return [{"translation_text": translation.text} for translation in translations]

@@ -1,10 +1,14 @@
 """Two vocabularies behind one tokenizer."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 from transformers import BatchEncoding, PreTrainedTokenizerFast
+
+from .dictionary import DICTIONARY_FILE, Dictionary
+from .protected import Protector, script_of
 
 PAD, BOS, EOS = SPECIAL_TOKENS = ("<pad>", "<bos>", "<eos>")  # ids 0, 1 and 2 in both vocabularies
 SOURCE_FILE = "source_tokenizer.json"
@@ -17,7 +21,11 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
     In source text, each character of `fold_from` is first replaced by the one at its place in `fold_to`.
     """
 
-    vocab_files_names = {"tokenizer_file": "tokenizer.json", "source_file": SOURCE_FILE}
+    vocab_files_names = {
+        "tokenizer_file": "tokenizer.json",
+        "source_file": SOURCE_FILE,
+        "dictionary_file": DICTIONARY_FILE,
+    }
     model_input_names = ["input_ids", "attention_mask"]
 
     def __init__(
@@ -28,14 +36,20 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         target_lang: str | None = None,
         fold_from: str = "",
         fold_to: str = "",
+        marks: bool = False,  # whether the model has learned those of marks.py
+        usual_length: int | None = None,  # in source tokens; training showed few sentences that were longer
+        dictionary_file: str | None = None,
         **kwargs: Any,
     ) -> None:
         # With split_special_tokens, text that spells "<eos>" is five characters and not the end of the sentence.
         shared = {"pad_token": PAD, "bos_token": BOS, "eos_token": EOS, "split_special_tokens": True}
         saved = {"source_lang": source_lang, "target_lang": target_lang, "fold_from": fold_from, "fold_to": fold_to}
-        super().__init__(**{**shared, **saved, **kwargs})
+        super().__init__(**{**shared, **saved, **kwargs}, marks=marks, usual_length=usual_length)
         self.source = PreTrainedTokenizerFast(tokenizer_file=source_file, tokenizer_object=source_object, **shared)
         self.source_lang, self.target_lang = source_lang, target_lang
+        self.marks, self.usual_length = marks, usual_length
+        self.dictionary = Dictionary.read(dictionary_file) if dictionary_file else None
+        self.script = script_of(self.source.get_vocab())
         self._folding = str.maketrans(fold_from, fold_to)
         self._encoding_target = False
 
@@ -44,6 +58,9 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         if isinstance(text, list | tuple):
             return type(text)(self.fold(item) for item in text)
         return text.translate(self._folding) if isinstance(text, str) else text
+
+    def protector(self, glossary: Mapping[str, str] | None = None) -> Protector:
+        return Protector(self.script, self.target_lang or "", glossary or {}, self._folding)
 
     # What follows are transformers' hooks for encoding, loading and saving.
 
@@ -66,9 +83,12 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
     def _save_pretrained(
         self, save_directory: Any, file_names: tuple[str, ...], legacy_format: Any = None, filename_prefix: Any = None
     ) -> tuple[str, ...]:
-        path = Path(save_directory, f"{filename_prefix}-{SOURCE_FILE}" if filename_prefix else SOURCE_FILE)
-        self.source.backend_tokenizer.save(str(path))
-        return super()._save_pretrained(save_directory, (*file_names, str(path)), legacy_format, filename_prefix)
+        names = [SOURCE_FILE, *[DICTIONARY_FILE] * bool(self.dictionary)]
+        paths = [str(Path(save_directory, f"{filename_prefix}-{name}" if filename_prefix else name)) for name in names]
+        self.source.backend_tokenizer.save(paths[0])
+        if self.dictionary:
+            self.dictionary.save(Path(paths[1]))
+        return super()._save_pretrained(save_directory, (*file_names, *paths), legacy_format, filename_prefix)
 
 
 MiniTFTokenizer.register_for_auto_class()

@@ -115,3 +115,16 @@ def instructed(pretrained, instructions_file, tmp_path_factory):
     flags = ("--data", instructions_file, "--output-dir", folder, "--steps", 300, "--optim.learning-rate", 0.01)
     minitf("train", "--recipe", "instruct", "--from", pretrained, *flags).succeeded()
     return folder
+
+
+@pytest.fixture(scope="session")
+def marked(tmp_path_factory):
+    """Like `trained`, but it has learned marks, and its corpus has numbers."""
+    from running import TINY, minitf
+    from toy import counted_pairs, toy_pairs, write_pairs
+
+    folder = tmp_path_factory.mktemp("marked")
+    data = write_pairs(folder / "toy.tsv", toy_pairs() + counted_pairs())
+    flags = ("--steps", 600, *TINY, "--marks", "--model.hidden-size", 64, "--model.max-position-embeddings", 32)
+    minitf("train", "--data", data, "--output-dir", folder / "run", *flags).succeeded()
+    return folder / "run"

@@ -23,6 +23,10 @@ ENGINES = {
     "gguf": "Give `model.gguf` to llama.cpp.",
 }
 QUANTIZED = "It is quantized, and needs the library that did that. Any scores below are from before it was."
+PIPELINE = (
+    'Prefer `pipeline("translation", model=model_id, trust_remote_code=True)`. It also splits sentences, keeps '
+    "numbers, names, tags and placeholders exactly, and looks rare words up if the model has a dictionary."
+)
 UNITS = {"translate": "pairs", "lm": "tokens", "instruct": "instructions"}
 SNIPPET = """```python
 from transformers import AutoTokenizer
@@ -82,12 +86,14 @@ def make_card(
         *([f"Made from {hub_link(origin)}; see its licence."] if origin else []),
         "## Use",
         ENGINES[engine] if engine else snippet,
+        *([PIPELINE] if config.is_encoder_decoder and not engine and not is_adapter else []),
         *([QUANTIZED] if quantized else []),
         *(["## Data", describe_data(datasets, results)] if datasets or results else []),
+        *([dictionary.credit] if (dictionary := getattr(loaded.tokenizer, "dictionary", None)) else []),
         *(["## Scores", describe_scores(results)] if results else []),
         "## Limits",
         f"It takes at most {config.max_position_embeddings} tokens at a time, and knows only the kind of text that it "
-        "was trained on. It can drop or invent words, names and numbers while sounding fluent, and can repeat its "
+        "was trained on. It can drop or invent words while sounding fluent, and can repeat its "
         "training sentences. Have a person check anything that matters.",
     ]
     return ModelCard(f"---\n{data.to_yaml()}\n---\n\n" + "\n\n".join(sections) + "\n")

@@ -146,8 +146,9 @@ def load_adapter(name: str, folder: Path, revision: str | None, moved_base: str 
         model = PeftModel.from_pretrained(base.model, str(folder), torch_device="cpu")
     except (ValueError, RuntimeError, SafetensorError) as error:
         raise UserError(f"{name} doesn't load onto {base_name}: {first_line(error)}. {fix}") from None
-    # Instruction tuning gives the tokenizer a chat template, which the base's may lack.
-    tokenizer = load_tokenizer(folder, translator=False) if (folder / layout.CHAT_TEMPLATE).exists() else base.tokenizer
+    # Fine-tuning may have given the tokenizer a chat template, or taught the model some of its dictionary's words.
+    has_own = (folder / "tokenizer.json").exists()
+    tokenizer = load_tokenizer(folder, model.config.is_encoder_decoder) if has_own else base.tokenizer
     return Loaded(model.eval(), tokenizer, name, folder, revision, base)
 
 

@@ -14,12 +14,13 @@ from minitf_hub.files.text import read_json
 from minitf_hub.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_RECORD, CARD_FILE, CHAT_TEMPLATE, CTRANSLATE2_CONFIG
 from minitf_hub.loading import Loaded, load_model
 from minitf_hub.remote import reachable, unreachable
+from modeling_minitf.dictionary import DICTIONARY_FILE
 
 # Only what is listed leaves the machine. Checkpoints, logs, the recipe and anything else in the folder stay.
 SHARED = (
     *("config.json", "generation_config.json", "model.safetensors", "model-*-of-*.safetensors"),
     *("model.safetensors.index.json", ADAPTER_WEIGHTS, BASE_RECORD),
-    *("tokenizer.json", "source_tokenizer.json", "tokenizer_config.json", CHAT_TEMPLATE),
+    *("tokenizer.json", "source_tokenizer.json", "tokenizer_config.json", CHAT_TEMPLATE, DICTIONARY_FILE),
     *(CTRANSLATE2_CONFIG, "model.bin", "vocabulary.json", "s*_vocabulary.json", "target_vocabulary.json"),
     *(path.name for path in Path(modeling_minitf.__file__).parent.glob("[!_]*.py")),
 )

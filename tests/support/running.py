@@ -14,10 +14,13 @@ from minitf_train.cli import main
 
 ROOT = Path(__file__).parents[2]
 FP32 = ("--precision", "fp32")  # `auto` would make a test's result depend on the CPU
-QUICK = (*FP32, "--batch.tokens", 512, "--split.test-pairs", 20, "--split.valid-pairs", 20, "--checks.validations", 2)
+QUICK = (
+    *(*FP32, "--batch.tokens", 512, "--rehearsal", 0),
+    *("--split.test-pairs", 20, "--split.valid-pairs", 20, "--checks.validations", 2),
+)
 TINY = (
     *QUICK,
-    *("--optim.word-dropout", 0, "--optim.label-smoothing", 0.1),
+    *("--no-marks", "--optim.word-dropout", 0, "--optim.label-smoothing", 0.1),
     *("--model.hidden-size", 32, "--model.intermediate-size", 64, "--model.num-attention-heads", 2),
     *("--model.encoder-layers", 1, "--model.decoder-layers", 1, "--model.max-position-embeddings", 24),
     *("--model.dropout", 0, "--model.initializer-range", 0.1),

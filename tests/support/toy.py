@@ -21,6 +21,12 @@ def toy_pairs():
     return pairs
 
 
+def counted_pairs():
+    rng = random.Random(0)
+    parts = [(s, v, rng.randrange(2, 999)) for s in SUBJECTS for v in VERBS for _ in range(5)]
+    return [(f"{s}{v}{count}本书。", f"{SUBJECTS[s]} {VERBS[v]} {count} books.") for s, v, count in parts]
+
+
 def toy_text():
     """The toy language's English side, a sentence a paragraph."""
     return "".join(f"{english}\n\n" for _, english in toy_pairs())

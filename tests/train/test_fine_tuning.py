@@ -4,6 +4,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from huggingface_hub import ModelCard
 from peft import AutoPeftModelForSeq2SeqLM, LoraConfig, get_peft_model
 from safetensors.torch import save_file
 from torch.testing import assert_close
@@ -12,6 +13,8 @@ from transformers import AutoModel, AutoTokenizer
 from minitf_train import loop
 
 from running import QUICK, minitf, results_of, snapshot, weights_of
+from samples import tsv
+from toy import toy_pairs, write_pairs
 
 
 def fine_tune(base, data, *flags):
@@ -102,3 +105,28 @@ def test_a_plain_peft_adapter_that_would_merge_wrongly_translates_but_is_not_exp
     minitf("translate", "plain", "书").succeeded()
     minitf("export", "plain", "merged", "--format", "merged").refused("doesn't merge faithfully")
     assert not Path("merged").exists()
+
+
+@pytest.mark.parametrize("public", [True, False])
+def test_rehearsal_keeps_the_old_domain_and_its_score_is_printed(public, trained, monkeypatch):
+    shutil.copytree(trained, "base", ignore=shutil.ignore_patterns("recipe.toml"))
+    if public:
+        monkeypatch.setattr(
+            "minitf_hub.files.tatoeba.read_asset", lambda _: tsv(("1", a, "2", b) for a, b in toy_pairs())
+        )
+        card = ModelCard.load("base/README.md")
+        card.data.datasets = ["tatoeba"]
+        card.save("base/README.md")
+    new = [
+        (f"老师{chr(0x5000 + n)}！", f"the {' '.join(['tea', 'car', 'fish'][n // 3**k % 3] for k in range(3))}")
+        for n in range(200)
+    ]
+    flags = (write_pairs(Path("new.tsv"), new), "--steps", 100, "--source-lang", "zh", "--decoding.beams", 1)
+    run = fine_tune("base", *flags, "--rehearsal", 1).succeeded()
+    assert ("Rehearsing tatoeba" if public else "made-up sentences") in run.err
+    assert "The old domain, before: BLEU" in run.out and "The old domain, after:  BLEU" in run.out
+    fine_tune("base", *flags, "--output-dir", "off").succeeded()
+    assert "old_domain" not in results_of("off")
+    old = write_pairs(Path("old.tsv"), toy_pairs()[:50])
+    kept, forgotten = (minitf("evaluate", each, "--data", old, "--json").json()["chrf"] for each in ("run", "off"))
+    assert kept > forgotten + 20

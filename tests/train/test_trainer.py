@@ -215,4 +215,4 @@ def test_evaluate_gives_sacrebleus_scores_for_every_row(trained):
     arguments = ([row[2] for row in rows], [[target for _, target in pairs]])
     assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(*arguments).score, abs=0.01)
     assert scores["chrf"] == pytest.approx(sacrebleu.corpus_chrf(*arguments).score, abs=0.01)
-    assert (scores["pairs"], scores["placeholders_kept"]) == (7, 0)
+    assert (scores["pairs"], scores["placeholders_kept"]) == (7, 1)

@@ -13,8 +13,9 @@ from transformers import PreTrainedModel
 from minitf_hub.errors import UserError
 from minitf_hub.files.languages import primary
 from minitf_hub.files.pairs import Pair
-from minitf_hub.translating.translator import share_kept
 from minitf_train.data.batches import Dataset, fixed_batches
+from modeling_minitf import MiniTFTokenizer
+from modeling_minitf.protected import atoms, lost
 from modeling_minitf.translation import Translation
 
 # BLEU counts words, and these languages don't put spaces around them.
@@ -46,13 +47,18 @@ class TranslationScores(evaluate.Metric):
         return scores
 
 
-def score_translations(pairs: Sequence[Pair], translations: Sequence[Translation], language: str) -> dict[str, Any]:
-    texts = [translation.text for translation in translations]
-    metric = TranslationScores(keep_in_memory=True)
-    return metric.compute(predictions=texts, references=[pair.target for pair in pairs], language=language) | {
+def score_translations(
+    pairs: Sequence[Pair], translations: Sequence[Translation], tokenizer: MiniTFTokenizer
+) -> dict[str, Any]:
+    texts, references = [each.text for each in translations], [pair.target for pair in pairs]
+    metric, protector = TranslationScores(keep_in_memory=True), tokenizer.protector()
+    spans = [atoms(protector.spans(pair.source)) for pair in pairs]
+    total, missing = sum(map(len, spans)), sum(map(len, map(lost, spans, texts)))
+    return metric.compute(predictions=texts, references=references, language=tokenizer.target_lang or "en") | {
         "pairs": len(pairs),
-        "placeholders_kept": share_kept([pair.source for pair in pairs], texts),
-        "unfinished": sum(not translation.finished for translation in translations),
+        "placeholders_kept": round(1 - missing / total, 4) if total else None,
+        "in_parts": sum(each.in_parts for each in translations),
+        "unfinished": sum(not each.finished for each in translations),
     }
 
 

@@ -4,6 +4,7 @@ import errno
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -135,7 +136,7 @@ def prepare(
         clear_checkpoint(folder)
 
     if base:
-        tokenizer = base.tokenizer
+        tokenizer = deepcopy(base.tokenizer)  # the task may add to it
     elif stored:
         tokenizer = load_tokenizer(folder / TOKENIZER, task.config_class is MiniTFConfig)
     else:
@@ -176,6 +177,8 @@ def score(task: Task, prepared: Prepared, state: State, base: Loaded | None, har
     only_validated = held_out["test"] is held_out["valid"]
     valid = test if only_validated else task.score(saved, held_out["valid"])[0]
     before = task.score(on_best_device(base), held_out["test"])[0] if base else None
+    models = {"before": base, "after": saved} if base and "old" in held_out else {}
+    old = {when: task.score(model, held_out["old"])[0] for when, model in models.items()}
     progress, (trained, total) = state.progress, state.count_parameters()
     results = {
         "format": RESULTS_FORMAT,
@@ -183,6 +186,7 @@ def score(task: Task, prepared: Prepared, state: State, base: Loaded | None, har
         "test": test,
         "valid": {"loss": progress.best_valid_loss, **valid},
         **({"test_before": before} if before else {}),
+        **({"old_domain": old} if old else {}),
         "examples_seen": progress.examples_seen,
         "steps": progress.step,
         "best_step": progress.best_step,
@@ -203,6 +207,7 @@ def score(task: Task, prepared: Prepared, state: State, base: Loaded | None, har
         say(f"{unfinished:,} of the model's texts reached the length limit before they ended.")
     lines = [f"Before: {task.summarise(before)}"] if before else []
     lines.append(f"{'After: ' if before else 'Validation:' if only_validated else 'Test:'} {task.summarise(test)}")
+    lines += [f"The old domain, {when + ':':<7} {task.summarise(scores)}" for when, scores in old.items()]
     return Run(folder, results, summary="\n".join([*samples, "", *lines, "", describe(findings)]))
 
 

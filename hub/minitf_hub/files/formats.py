@@ -10,12 +10,12 @@ from typing import Any
 from minitf_hub.errors import UserError, first_line
 from minitf_hub.files.delimited import read_delimited
 from minitf_hub.files.drops import BLANK
-from minitf_hub.files.localization import read_po, read_tmx, read_xliff
+from minitf_hub.files.localization import read_po, read_tbx, read_tmx, read_xliff
 from minitf_hub.files.table import Row, Table, from_grid, from_records
 from minitf_hub.files.text import MAX_BYTES, check_rows, check_size, decode, read_bytes, split_lines
 
 # These declare their own encoding.
-LOCALIZATION = {".tmx": read_tmx, ".xlf": read_xliff, ".xliff": read_xliff, ".po": read_po}
+LOCALIZATION = {".tmx": read_tmx, ".tbx": read_tbx, ".xlf": read_xliff, ".xliff": read_xliff, ".po": read_po}
 JSON = (".json", ".jsonl", ".ndjson")
 TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst")
 SUFFIXES = (".tsv", ".csv", ".txt", ".xlsx", ".parquet", *JSON, *LOCALIZATION)

@@ -1,4 +1,4 @@
-"""Translators' formats: TMX, XLIFF and gettext's PO."""
+"""Translators' formats: TMX, TBX, XLIFF and gettext's PO."""
 
 from typing import Any
 
@@ -34,6 +34,24 @@ def read_tmx(name: str, data: bytes) -> Table:
     table = from_records(name, records, "line")
     table.directed = bool(first and source)
     return table
+
+
+def read_tbx(name: str, data: bytes) -> Table:
+    """A row for each entry's first terms, and one more for each synonym. Deprecated terms are left out."""
+    from translate.storage.tbx import tbxfile
+
+    def named(*tags: str) -> str:
+        return f".//*[{' or '.join(f'local-name() = {tag!r}' for tag in tags)}]"
+
+    status = named("termNote", "administrativeStatus")
+    wanted = f"{named('term')}[not(../{status}[contains(., 'deprecated') or contains(., 'superseded')])]"
+    records = []
+    for line, entry in enumerate(parse(tbxfile, name, data).document.xpath(named("termEntry", "conceptEntry")), 1):
+        sets = entry.xpath(named("langSet", "langSec"))
+        terms = {each.get(XML_LANG, "").lower(): ["".join(t.itertext()) for t in each.xpath(wanted)] for each in sets}
+        first = {language: each[0] for language, each in terms.items() if each}
+        records += [(line, first), *((line, first | {lang: term}) for lang in terms for term in terms[lang][1:])]
+    return from_records(name, records, "entry")
 
 
 def read_xliff(name: str, data: bytes) -> Table:

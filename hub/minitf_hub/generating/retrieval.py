@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from minitf_hub.console import say
 from minitf_hub.errors import UserError, require
 from minitf_hub.files.formats import TEXT_SUFFIXES
 from minitf_hub.files.text import read_text, split_lines, visible_files
-from modeling_minitf.sentences import split_sentences, split_to_fit
+from modeling_minitf.sentences import middle_cut, split_sentences
 
 PASSAGE = 500  # UTF-8 bytes, which track tokens better than characters do
 PASSAGES = 3
@@ -105,3 +105,11 @@ def index_folder(folder: Path, encoding: str | None) -> Index:
     others = f" {len(found) - len(files):,} other file(s) aren't text or Markdown." * (len(found) > len(files))
     say(f"{len(passages):,} passages from {len(files):,} file(s).{others}")
     return Index(passages)
+
+
+def split_to_fit(text: str, fits: Callable[[str], bool]) -> list[str]:
+    """Halve a sentence until each part fits: near its middle at a comma, failing that at a space, or anywhere."""
+    if len(text) <= 1 or fits(text):
+        return [text] if text else []
+    cut = middle_cut(text)
+    return split_to_fit(text[:cut].strip(), fits) + split_to_fit(text[cut:].strip(), fits)

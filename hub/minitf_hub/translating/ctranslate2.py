@@ -69,6 +69,7 @@ class CTranslate2Model:
                 inputs,
                 beam_size=chosen.get("num_beams", 1),
                 length_penalty=chosen["length_penalty"],
+                num_hypotheses=chosen.get("num_return_sequences", 1),
                 min_decoding_length=0,
                 max_decoding_length=chosen["max_length"] - 1,
                 max_input_length=0,
@@ -76,11 +77,15 @@ class CTranslate2Model:
                 return_scores=True,
                 **shared,
             )
-            rows = [[self.config.decoder_start_token_id, *map(self.ids.get, r.hypotheses[0])] for r in results]
+            rows = [
+                [self.config.decoder_start_token_id, *map(self.ids.get, each)] for r in results for each in r.hypotheses
+            ]
             sequences = pad_sequence(list(map(torch.tensor, rows)), True, self.config.pad_token_id)
             if not chosen.get("return_dict_in_generate"):
                 return sequences
-            return GenerateBeamEncoderDecoderOutput(sequences, torch.tensor([result.scores[0] for result in results]))
+            return GenerateBeamEncoderDecoderOutput(
+                sequences, torch.tensor([each for r in results for each in r.scores])
+            )
 
         [prompt], ids = inputs, input_ids[0].tolist()
         for step in self.engine.generate_tokens(prompt, max_length=chosen["max_length"] - len(prompt), **shared):

@@ -1,65 +1,54 @@
-"""What `load` returns for a translator, and the check that a translation has kept what it should."""
+"""What `load` returns for a translator."""
 
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from minitf_hub import load
 from minitf_hub.errors import UserError
-from minitf_hub.files.pairs import tidy
+from minitf_hub.files.pairs import Hints, Pair, read_corpus
 from minitf_hub.generating.sampling import beam_options
 from minitf_hub.loading import Loaded
-from modeling_minitf.translation import Translation, generate_with, translate
+from modeling_minitf.decoding import generate_with
+from modeling_minitf.translation import Translation, direction_warning, translate
 
-PLACEHOLDER = re.compile(
-    r"""
-      (?:https?://|www\.)[!#-;=?-~]*[\w/]       # a URL, less the punctuation after it
-    | </?[A-Za-z][^<>]{0,200}>                  # <b>
-    | \{\{[^{}]{0,80}\}\} | \$?\{[^{}\s]{0,80}\}  # {{ name }}, {name}, ${name}
-    | %[A-Z][A-Z_]+ | %\d+\b(?![$.]\w)          # %PRODUCTNAME, %1
-    | (?<!\d)%(?:\d+\$|\(\w+\))?[-+0#]?\d*(?:\.\d+)?l{0,2}[sdifuxXegc@]  # %s, %1$d, %(name)s, %.2f
-    | \$\(\w+\) | \$[A-Za-z_]\w*\$?             # $(ARG1), $name
-    | \d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)? | \d+(?:\.\d+)*
-    """,
-    re.VERBOSE | re.ASCII,
-)
+Glossary = Mapping[str, str] | str | Path  # terms and their translations, or a file of them
+
+
+class WrongWayRound(UserWarning):
+    """Most of the input isn't in the source language."""
 
 
 class Translator(Loaded):
-    def translate(self, texts: str | Iterable[str], *, beams: int | None = None) -> list[Translation]:
+    def translate(
+        self, texts: str | Iterable[str], *, beams: int | None = None, glossary: Glossary | None = None
+    ) -> list[Translation]:
         """A translation for each text. One beam is greedy; the default is what the model was saved with."""
-        sources = ["\n".join(map(tidy, text.split("\n"))) for text in ([texts] if isinstance(texts, str) else texts)]
+        terms = self.read_glossary(glossary) if isinstance(glossary, str | Path) else glossary
         generate = generate_with(self.model, self.tokenizer, **beam_options(beams))
-        return list(map(with_warnings, sources, translate(sources, self.tokenizer, generate)))
+        translations = translate([texts] if isinstance(texts, str) else list(texts), self.tokenizer, generate, terms)
+        if warning := direction_warning(translations, self.tokenizer):
+            warnings.warn(warning, WrongWayRound, stacklevel=2)
+        return translations
 
-
-def with_warnings(source: str, translation: Translation) -> Translation:
-    warnings = [] if translation.finished else ["the translation reached the model's length limit before it ended."]
-    if missing := lost(source, translation.text):
-        warnings.append(f"the translation lost {'  '.join(missing)}")
-    return replace(translation, warnings=tuple(warnings))
+    def read_glossary(self, path: str | Path, encoding: str | None = None) -> dict[str, str]:
+        """A term with two translations is refused, unless they are synonyms in one entry, where the first counts."""
+        if not Path(path).expanduser().is_file():
+            raise UserError(f"--glossary {path}: no such file.")
+        corpus = read_corpus([str(Path(path).expanduser().absolute())], Hints(self.languages, encoding=encoding))
+        terms: dict[str, Pair] = {}
+        fold = self.tokenizer.protector().fold
+        for pair in (pair for pair in corpus.pairs if pair.source and pair.target):
+            first = terms.setdefault(fold(pair.source), pair)
+            if first.target.casefold() != pair.target.casefold() and first.line != pair.line:
+                raise UserError(
+                    f"{pair.file} {pair.line}: {pair.source!r} is {pair.target!r} here and {first.target!r} at "
+                    f"{first.line}. A glossary's term is always used, so keep one of them."
+                )
+        return {pair.source: pair.target for pair in terms.values()}
 
 
 def load_translator(name: str, base: str | None = None) -> Translator:
     if not isinstance(loaded := load(name, base=base), Translator):
         raise UserError(f"{name} is a language model, and this command needs a translator. Use generate or chat.")
     return loaded
-
-
-def find(text: str) -> Counter[str]:
-    """Full-width digits count as ordinary ones, and 1,000 as 1000."""
-    found = PLACEHOLDER.findall(unicodedata.normalize("NFKC", text))
-    return Counter(item.replace(",", "") if item[0].isdigit() else item for item in found)
-
-
-def lost(source: str, translation: str) -> list[str]:
-    return list((find(source) - find(translation)).elements())
-
-
-def share_kept(sources: Sequence[str], translations: Sequence[str]) -> float | None:
-    """None if the sources have nothing to keep."""
-    total = sum(find(source).total() for source in sources)
-    missing = sum(len(lost(source, translation)) for source, translation in zip(sources, translations, strict=True))
-    return round(1 - missing / total, 4) if total else None

@@ -11,7 +11,8 @@ from minitf_hub.generating.prompts import Message, encode_prompt
 from minitf_hub.generating.sampling import GREEDY, SAMPLED, Sampling, beam_options
 from minitf_hub.loading import Loaded
 from minitf_hub.web.explain import CANDIDATES, Trace, draw_attention, trace
-from modeling_minitf.translation import Hypothesis, generate_with, translate
+from modeling_minitf.decoding import Hypothesis, generate_with
+from modeling_minitf.translation import translate
 
 MOST_CHARACTERS = 5000
 
@@ -25,11 +26,11 @@ def respond(
         raise UserError(f"Type a text of 1 to {MOST_CHARACTERS:,} characters.")
     if model.config.is_encoder_decoder:
         search = generate_with(model, tokenizer, **beam_options(beams) | sampling.options())
-        last: list[list[int]] = []
+        last = [[tokenizer.eos_token_id]] * 2  # for a text that needs no translating
 
-        def remembering(sources: list[list[int]]) -> list[Hypothesis]:
+        def remembering(sources: list[list[int]]) -> list[list[Hypothesis]]:
             outputs = search(sources)
-            last[:] = [sources[-1], outputs[-1].ids]
+            last[:] = [sources[-1], outputs[-1][0].ids]
             return outputs
 
         return translate([text], tokenizer, remembering)[0].text, [], trace(loaded, *last)

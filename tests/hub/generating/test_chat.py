@@ -8,7 +8,7 @@ from minitf_hub import load
 from minitf_hub.errors import UserError
 from minitf_hub.generating.generate import Streamer
 from minitf_hub.generating.language_model import Conversation
-from minitf_hub.generating.retrieval import Index, Passage, split_passages
+from minitf_hub.generating.retrieval import Index, Passage, split_passages, split_to_fit
 from minitf_hub.generating.sampling import Sampling
 from minitf_train.data.tokenizer import train_bpe
 
@@ -103,3 +103,7 @@ def test_chat_lists_the_sources_that_went_into_the_prompt(instructed, monkeypatc
     minitf("chat", "model", "fish", "--docs", "missing").refused("no such folder")
     monkeypatch.setitem(sys.modules, "bm25s", None)
     minitf("chat", "model", "fish", "--docs", "docs").refused('pip install -e ".[rag]"')
+
+
+def test_a_long_sentence_is_cut_at_a_comma():
+    assert split_to_fit("一二三四，五六七八九十", lambda text: len(text) < 9) == ["一二三四，", "五六七八九十"]

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -5,14 +6,14 @@ import pytest
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from running import MINITF, in_process, minitf, weights_of
-from samples import save
+from running import MINITF, in_process, minitf, snapshot, weights_of, without_our_package
+from samples import quoted, save, tsv, xlsx
 from toy import tiny_model
 
 
 def test_one_line_comes_out_for_each_line_in(trained):
     text = "我們明天買書。\r\n\r\n你卖鱼。我看马。\r\n \r\n老师\u2028画花。"
-    expected = "We buy the book tomorrow.\n\nYou sell the fish. I see the horse.\n\n"
+    expected = "We buy the book tomorrow.\n\nYou sell the fish. I see the horse.\n \n"
     for encoding in ("utf-8", "utf-8-sig", "utf-16", "gb18030"):
         out = minitf("translate", trained, stdin=text.encode(encoding)).succeeded().out
         assert out.startswith(expected)
@@ -26,23 +27,85 @@ def test_one_line_comes_out_for_each_line_in(trained):
 @pytest.mark.parametrize("beams", [None, 1])
 def test_a_plain_generate_gives_the_commands_translation(trained, beams):
     model, tokenizer = AutoModel.from_pretrained(trained), AutoTokenizer.from_pretrained(trained)
-    texts = ["他们每年找车。", "鱼鱼买我", "<eos>"]
+    texts = ["他们每年找车。", "鱼鱼买我"]
     options, flags = ({"num_beams": beams}, ("--beams", beams)) if beams else ({}, ())
     generated = [model.generate(**tokenizer(text, return_tensors="pt"), **options)[0] for text in texts]
     expected = [text.strip() for text in tokenizer.batch_decode(generated, skip_special_tokens=True)]
     assert minitf("translate", trained, *texts, *flags).succeeded().out.splitlines() == expected
 
 
-def test_lines_that_lost_a_number_or_a_placeholder_are_reported(trained):
-    run = minitf("translate", trained, "我买书。", "我买%s书{name}。").succeeded()
-    assert run.err == "line 2: the translation lost %s  {name}\n"
+def test_a_model_without_marks_keeps_everything_by_translating_in_parts_and_says_so(trained):
+    run = minitf("translate", trained, "我买书。", "我买书%s你卖鱼{name}").succeeded()
+    assert run.out.splitlines()[0] == "I buy the book." and re.fullmatch(
+        r"I buy.* %s .*fish.* \{name\}", run.out.splitlines()[1]
+    )
+    assert run.err.startswith("line 2: the model couldn't place") and run.err.count("\n") == 1
+
+
+@pytest.mark.parametrize("form", [None, "ctranslate2", "int8"])
+def test_a_model_with_marks_places_numbers_placeholders_and_tags_and_so_do_its_exports(marked, form):
+    if form:
+        minitf("export", marked, "out", "--format", form).succeeded()
+    run = minitf("translate", "out" if form else marked, "我买13800138000本书。", "他们卖{name}。", "你看<b>鱼</b>。")
+    first, second, third = run.succeeded().out.splitlines()
+    assert first == "I buy 13800138000 books." and re.fullmatch(r"They sell (the )?\{name\}\.", second)
+    assert re.fullmatch(r"You see (the )?<b>(the )?fish.*</b>.*", third) and not run.err
+
+
+def test_the_pipeline_keeps_things_without_our_package_and_a_plain_generate_still_translates(marked):
+    code = f"""
+from transformers import pipeline
+translator = pipeline("translation", model={str(marked)!r}, trust_remote_code=True)
+print(*(each["translation_text"] for each in translator(["你卖3万本书。", "我买鱼。"], glossary={{"鱼": "cod"}})))
+ids = translator.model.generate(**translator.tokenizer("我买鱼。", return_tensors="pt"))
+print(translator.tokenizer.decode(ids[0], skip_special_tokens=True))"""
+    assert re.fullmatch(r"You sell 30,000 books. I buy (the )?cod.\nI buy the fish.\n", without_our_package(code).out)
+
+
+def test_input_in_another_script_comes_back_unchanged_with_one_warning(trained):
+    run = minitf("translate", trained, "Hello world.", "Good morning.", "我买书。").succeeded()
+    assert run.out == "Hello world.\nGood morning.\nI buy the book.\n" and run.err.count("wrong way round") == 1
+    assert not minitf("translate", trained, "Hello world.", "我买书。", "---").succeeded().err
+
+
+TBX = """<martif type="TBX"><text><body><termEntry>
+<langSet xml:lang="en"><tig><term>pike</term>
+<termNote type="administrativeStatus">deprecatedTerm-admn-sts</termNote></tig>
+<tig><term>cod</term></tig><tig><term>codfish</term></tig></langSet>
+<langSet xml:lang="zh-CN"><tig><term>鳕</term></tig><tig><term>鱼</term></tig></langSet></termEntry>
+<termEntry><langSet xml:lang="en"><tig><term>mustang</term></tig></langSet>
+<langSet xml:lang="zh-CN"><tig><term>馬</term></tig></langSet>
+</termEntry></body></text></martif>"""
+TERMS = [("鱼", "cod"), ("馬", "mustang")]
+GLOSSARIES = {
+    "a.tsv": tsv(TERMS),
+    "a.csv": quoted([("English", "中文"), *(term[::-1] for term in TERMS)]),
+    "a.xlsx": xlsx(TERMS),
+    "a.tbx": TBX,
+}
+
+
+@pytest.mark.parametrize("name", GLOSSARIES)
+@pytest.mark.parametrize("run", ["trained", "marked"])
+def test_a_glossarys_terms_are_always_used_and_never_stored(name, run, request):
+    folder = request.getfixturevalue(run)
+    before = snapshot(folder)
+    out = (
+        minitf("translate", folder, "我买鱼。", "你看马。", "--glossary", save(name, GLOSSARIES[name])).succeeded().out
+    )
+    assert re.fullmatch(r"I buy.* cod\.\nYou see.* mustang\.\n", out) and snapshot(folder) == before
+
+
+def test_a_term_with_two_translations_is_refused(trained):
+    glossary = save("a.tsv", tsv([*TERMS, ("魚", "carp")]))
+    minitf("translate", trained, "鱼", "--glossary", glossary).refused("line 3", "'carp' here and 'cod' at 1")
 
 
 def test_chinese_passes_through_arguments_and_pipes_under_an_ascii_locale(trained):
     locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     run = in_process(*MINITF, "translate", trained, "我买书。", "<b 书>", **locale).succeeded()
     assert run.out.startswith("I buy the book.")
-    assert "lost <b 书>" in run.err
+    assert run.out.endswith("\n<b 书>\n")
 
 
 def test_a_folder_that_is_not_a_whole_translator_is_refused(trained, tmp_path):

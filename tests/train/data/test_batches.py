@@ -40,3 +40,14 @@ def test_a_batch_is_what_the_tokenizer_and_the_model_would_make(tokenizer):
     assert inputs["attention_mask"].tolist() == expected["attention_mask"].tolist()
     assert labels.tolist() == expected["labels"].masked_fill(expected["labels"] == 0, -100).tolist()
     assert inputs["decoder_input_ids"].equal(tiny_model("translator").prepare_decoder_input_ids_from_labels(labels))
+
+
+def test_an_epoch_shows_one_form_of_each_pair_as_often_as_it_is_meant_to(tokenizer):
+    plain = PairDataset.encode(PAIRS[:100], tokenizer)
+    plain.shown[:10], plain.shown[50:] = 3, 0.2
+    dataset = plain.with_variants(PairDataset.encode(PAIRS[:10], tokenizer), np.arange(10), np.ones(10, int))
+    epochs = [np.concatenate(dataset.batches(ResolvedBatch(tokens=300), np.random.default_rng(n))) for n in (0, 1)]
+    for rows in epochs:
+        counts = np.bincount(rows % 100, minlength=100)
+        assert counts[:50].tolist() == [3] * 10 + [1] * 40 and counts[50:].sum() == 10 and (rows >= 100).any()
+    assert set(epochs[0]) != set(epochs[1])

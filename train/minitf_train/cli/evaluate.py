@@ -41,7 +41,7 @@ def score_translator(loaded: Translator, options: Evaluate) -> Scored:
     corpus = read_corpus(options.data, Hints(loaded.languages, options.columns or (), options.encoding), "test")
     say(corpus)
     translations = loaded.translate((pair.source for pair in corpus.pairs), beams=options.beams)
-    scores = score_translations(corpus.pairs, translations, loaded.languages[1])
+    scores = score_translations(corpus.pairs, translations, loaded.tokenizer)
     if options.output:
         rows = ((pair.source, pair.target, each.text) for pair, each in zip(corpus.pairs, translations, strict=True))
         write_tsv(options.output, [("source", "reference", "translation"), *rows])
@@ -49,6 +49,8 @@ def score_translator(loaded: Translator, options: Evaluate) -> Scored:
     lines = [TranslationTask().summarise(scores)]
     if scores["placeholders_kept"] is not None:
         lines.append(f"Numbers, URLs, tags and placeholders kept: {scores['placeholders_kept']:.0%}")
+    if scores["in_parts"]:
+        lines.append(f"Translated in parts, to keep those: {scores['in_parts']:,}")
     if scores["unfinished"]:
         lines.append(f"Reached the length limit before they ended: {scores['unfinished']:,}")
     return scores, "\n".join([*lines, f"BLEU {scores['bleu_signature']}", f"chrF {scores['chrf_signature']}"])

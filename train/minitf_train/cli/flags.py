@@ -63,6 +63,7 @@ class Translate(UsesModel):
     beams: int | None = None  # 1 is greedy. By default, what the model was saved with.
     input: File = None
     output: File = None
+    glossary: File = None  # Terms that are always translated as this file says: TSV, CSV, xlsx or TBX.
     encoding: str | None = None  # Of the input, such as cp1252. Needed only if it can't be detected.
 
 

@@ -1,6 +1,7 @@
 """`minitf translate`."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 
 from minitf_hub.console import say
@@ -8,9 +9,10 @@ from minitf_hub.errors import UserError
 from minitf_hub.files.output import check_output, write_atomically
 from minitf_hub.files.text import decode, read_bytes, read_stream, split_lines
 from minitf_hub.generating.sampling import beam_options
-from minitf_hub.translating.translator import load_translator
+from minitf_hub.translating.translator import WrongWayRound, load_translator
 from minitf_train.cli import from_argument
 from minitf_train.cli.flags import Translate
+from modeling_minitf.translation import Translation, direction_warning
 
 CHUNK = 2000  # lines; enough to sort into even batches, and few enough that output starts soon
 MAX_LINE = 100_000  # characters
@@ -21,16 +23,21 @@ def run(options: Translate) -> None:
         raise UserError("Give either texts or --input, and not both.")
     check_output(options.output)
     beam_options(options.beams)  # fail now, and not after loading
-    translator, output = load_translator(options.model, options.base), list[str]()
+    translator, done = load_translator(options.model, options.base), list[Translation]()
+    glossary = translator.read_glossary(options.glossary) if options.glossary else None
     for lines in read_input(options):
-        for translation in translator.translate(lines, beams=options.beams):
-            output.append(f"{translation.text}\n")
+        with warnings.catch_warnings(action="ignore", category=WrongWayRound):  # it is said once, for all the input
+            translations = translator.translate(lines, beams=options.beams, glossary=glossary)
+        for translation in translations:
+            done.append(translation)
             if not options.output:
                 print(translation.text, flush=True)
             for warning in translation.warnings:
-                say(f"line {len(output)}: {warning}")
+                say(f"line {len(done)}: {warning}")
     if options.output:
-        write_atomically(options.output, "".join(output).encode())
+        write_atomically(options.output, "".join(f"{each.text}\n" for each in done).encode())
+    if advice := direction_warning(done, translator.tokenizer):
+        say(advice)
 
 
 def read_input(options: Translate) -> Iterator[list[str]]:

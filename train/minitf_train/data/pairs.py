@@ -16,13 +16,18 @@ from modeling_minitf.tokenization_minitf import MiniTFTokenizer
 
 CHUNK = 10_000
 MIN_POSITIONS = 128
+FORM_SHARES = (0.45, 0.3, 0.25)  # plain, as `translate` marks it, and with more marks
 
 
 class PairDataset:
+    """A table of encoded pairs. Each epoch shows one form of each pair: the plain one, or one with marks."""
+
     def __init__(self, table: pa.Table, pad_id: int, bos_id: int) -> None:
         self.table, self.pad_id, self.bos_id = table, pad_id, bos_id
         self.columns = [table[name].combine_chunks() for name in ("input_ids", "labels")]
         self.lengths = np.stack([column.value_lengths().to_numpy() for column in self.columns], axis=1)  # [rows, 2]
+        self.forms = np.arange(len(table))[:, None]  # [pairs, forms]: the row of each
+        self.shown = np.ones(len(table))  # how often an epoch shows each pair, on average
 
     @classmethod
     def encode(cls, pairs: Sequence[Pair], tokenizer: MiniTFTokenizer) -> "PairDataset":
@@ -37,21 +42,36 @@ class PairDataset:
     def select(self, keep: np.ndarray) -> "PairDataset":
         return PairDataset(self.table.filter(keep), self.pad_id, self.bos_id)
 
+    def with_variants(self, variants: "PairDataset", numbers: np.ndarray, forms: np.ndarray) -> "PairDataset":
+        """Each row of `variants` is a form of the pair with its number. A form that is missing is the one before."""
+        both = PairDataset(pa.concat_tables([self.table, variants.table]), self.pad_id, self.bos_id)
+        rows = np.repeat(self.forms, len(FORM_SHARES), axis=1)
+        for form in range(1, len(FORM_SHARES)):
+            rows[numbers[forms == form], form:] = len(self.table) + np.flatnonzero(forms == form)[:, None]
+        both.forms, both.shown = rows, self.shown
+        return both
+
     def __len__(self) -> int:
-        return len(self.lengths)
+        return round(self.shown.sum())
 
     @property
     def context(self) -> int:
         return max(MIN_POSITIONS, 32 * math.ceil(self.lengths.max() / 32))
 
     def size(self) -> int:
-        return int(self.lengths.sum())
+        return round(self.lengths[self.forms[:, 0]].sum(axis=1) @ self.shown)
 
     def mean_length(self) -> float:
         return float(self.lengths.mean())
 
     def batches(self, batch: ResolvedBatch, rng: np.random.Generator) -> list[np.ndarray]:
-        order = rng.permutation(len(self))
+        pairs, form = np.arange(len(self.forms)), np.zeros(1, int)
+        if (self.shown != 1).any():  # spaced evenly over the running total, so that every epoch is as long
+            shuffled = rng.permutation(pairs)
+            pairs = shuffled[np.searchsorted(self.shown[shuffled].cumsum(), np.arange(len(self)) + 0.4)]
+        if self.forms.shape[1] > 1:
+            form = rng.choice(len(FORM_SHARES), len(pairs), p=FORM_SHARES)
+        order = rng.permutation(self.forms[pairs, form])
         if batch.pairs:
             return np.split(order, range(batch.pairs, len(order), batch.pairs))
         return batches_by_length(self.lengths, order, batch.tokens, rng)

@@ -4,10 +4,12 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerFast
 
 from minitf_train.data.clean import folding_for
+from modeling_minitf.marks import MARKS, SIGNS
 from modeling_minitf.tokenization_minitf import BOS, EOS, PAD, SPECIAL_TOKENS, MiniTFTokenizer
 
 # A character outside the vocabulary is spelled in UTF-8 bytes, so nothing is ever unknown. Starting from characters
@@ -20,14 +22,16 @@ RESERVED = [*SPECIAL_TOKENS, *BYTE_TOKENS]
 PIECES = r"['’]\p{Latin}{1,2}\b| ?[\p{L}\p{M}]{1,32}| ?\p{N}| ?[^\s\p{L}\p{M}\p{N}]{1,8}|\s"
 
 
-def train_vocabulary(texts: Sequence[str], size: int) -> Tokenizer:
-    """Learn at most `size` tokens. Decoding gives back exactly the text that was encoded."""
+def train_vocabulary(texts: Sequence[str], size: int, marks: str) -> Tokenizer:
+    """Learn at most `size` tokens, of which each of the `marks` is one. Decoding gives back exactly any text."""
+    blanks = str.maketrans(dict.fromkeys(marks, "\n"))
+    texts = [text.translate(blanks) for text in texts] if marks else texts
     counts: Counter[str] = Counter()
     for text in texts:
         counts.update(text)
     # Characters seen once are left to the byte tokens, which would otherwise never be trained.
     common = sorted((char for char in counts if counts[char] > 1), key=lambda char: (-counts[char], char))
-    alphabet = common[: size - len(RESERVED)]
+    alphabet = [*marks, *common][: size - len(RESERVED)]
 
     learner = Tokenizer(models.BPE())
     learner.pre_tokenizer = pre_tokenizers.Split(Regex(PIECES), behavior="isolated")
@@ -54,17 +58,26 @@ def train_vocabulary(texts: Sequence[str], size: int) -> Tokenizer:
 
 
 def train_tokenizer(
-    sources: Sequence[str], targets: Sequence[str], languages: tuple[str, str], sizes: tuple[int, int]
+    sources: Sequence[str],
+    targets: Sequence[str],
+    languages: tuple[str, str],
+    sizes: tuple[int, int],
+    marks: bool = False,
 ) -> MiniTFTokenizer:
-    folding = folding_for(languages[0])
+    folding, signs = folding_for(languages[0]), "".join(dict.fromkeys(SIGNS.values()))
     table = str.maketrans(folding)
+    folded = [text.translate(table) for text in sources]
+    source = train_vocabulary(folded, sizes[0], (MARKS + signs) * marks)
+    lengths = [len(each) for each in source.encode_batch_fast(folded[:: len(folded) // 20_000 + 1])]
     return MiniTFTokenizer(
-        source_object=train_vocabulary([text.translate(table) for text in sources], sizes[0]),
-        tokenizer_object=train_vocabulary(targets, sizes[1]),
+        source_object=source,
+        tokenizer_object=train_vocabulary(targets, sizes[1], MARKS * marks),
         source_lang=languages[0],
         target_lang=languages[1],
         fold_from="".join(folding),
         fold_to="".join(folding.values()),
+        marks=marks,
+        usual_length=int(np.quantile(lengths, 0.9)),
     )
 
 

@@ -138,12 +138,15 @@ class Recipe(Settings):
     columns: Columns = None
     encoding: str | None = None  # Such as cp1252. Needed only if it can't be detected.
     tokenizer: Literal["bpe", "char"] = "bpe"  # A language model's tokens: byte-level BPE, or characters.
+    marks: bool = False  # Teach a new translator to place numbers, names, tags and terms.
+    dictionary: Literal["auto", "cedict", "none"] = "none"  # For rare Chinese words. auto is CC-CEDICT with tatoeba.
     minutes: Positive | None = None  # The budget is one of --minutes, --epochs and --steps.
     epochs: Positive | None = None
     steps: Count | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     from_: Annotated[str | None, arg(name="from", metavar="MODEL")] = None  # Fine-tune this folder or Hub model.
     lora: bool = False  # With --from: train a small adapter, and leave the weights as they are.
+    rehearsal: Annotated[float, Field(ge=0, le=100)] = 0.0  # With --from: old pairs for each new one. 0 is off.
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"  # auto is the fastest that the hardware has.
     gradient_checkpointing: bool = False  # Use less memory by running each block twice.
     model: Model = field(default_factory=Model)
@@ -193,7 +196,7 @@ BUDGETS = ("minutes", "epochs", "steps")
 TASKS_WITH = {
     ("source_lang", "target_lang", "model.encoder_layers", "model.decoder_layers"): ("translate",),
     ("vocabulary.source_size", "vocabulary.target_size", "split.max_words", "batch.pairs", "decoding."): ("translate",),
-    ("model.cross_query_norm",): ("translate",),
+    ("model.cross_query_norm", "marks", "dictionary", "rehearsal"): ("translate",),
     ("split.valid_pairs", "split.test_pairs"): ("translate", "instruct"),
     ("model.num_hidden_layers", "batch.context"): ("lm", "instruct"),
     ("tokenizer", "vocabulary.size", "split.tail"): ("lm",),

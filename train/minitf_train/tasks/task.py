@@ -36,13 +36,14 @@ class Data(Generic[T]):
     datasets: Sequence[str | None]  # public ids, and None for a user's own data
     drops: Drops = field(default_factory=Drops)
     settings: dict[str, Any] = field(default_factory=dict)  # those that follow from the data, by their dotted keys
+    old_domain: Splits[T] | None = None  # a base model's, to rehearse
 
 
 @dataclass(frozen=True)
 class Encoded(Generic[H]):
     train: Dataset
     valid: Dataset
-    held_out: dict[str, H]  # `valid` and `test`
+    held_out: dict[str, H]  # `valid` and `test`, and `old` where a base model's domain is rehearsed
     counts: dict[str, int]  # of `train`, `valid` and `test`, in the task's unit
     excerpt: Excerpt
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,12 @@ from minitf_hub.files.pairs import Corpus, Hints, Pair, read_corpus, read_publis
 from minitf_hub.generating.sampling import beam_options
 from minitf_hub.loading import Loaded
 from minitf_hub.translating.translator import Translator
+from minitf_train.data.augment import marked_variants
 from minitf_train.data.clean import clean, refuse_if_mostly_dropped
+from minitf_train.data.dictionary import build_dictionary, learn_from
 from minitf_train.data.pairs import PairDataset
-from minitf_train.data.split import sentence_keys, split
+from minitf_train.data.rehearsal import old_domain
+from minitf_train.data.split import sentence_keys, split, without
 from minitf_train.data.tokenizer import train_tokenizer
 from minitf_train.doctor.data_checks import QUESTIONS, ROWS, Excerpt, pick
 from minitf_train.recipes.schema import Recipe, Vocabulary
@@ -27,7 +31,8 @@ from minitf_train.scoring import bleu_for, score_translations
 from minitf_train.tasks.task import SLACK, Answer, Data, Encoded, Scores
 from modeling_minitf import MiniTFConfig, MiniTFTokenizer
 from modeling_minitf.configuration_minitf import MiniTFBaseConfig
-from modeling_minitf.translation import generate_with, translate
+from modeling_minitf.decoding import generate_with
+from modeling_minitf.translation import translate
 
 MAX_POSITIONS = 512
 SAMPLES = 5
@@ -64,28 +69,51 @@ class TranslationTask:
         if not base:
             sizes = sizes_for(recipe.vocabulary, len(splits.train))
             settings |= {"vocabulary.source_size": sizes[0], "vocabulary.target_size": sizes[1]}
-        return Data(splits, identity, [origin.dataset for origin in corpus.origins], drops, settings)
+        old = old_domain(base, recipe.seed) if base and recipe.rehearsal else None
+        if old:
+            old = replace(old, train=without(old.train, splits.valid + splits.test, keys, Drops()))
+        return Data(splits, identity, [origin.dataset for origin in corpus.origins], drops, settings, old)
 
     def train_tokenizer(self, recipe: Recipe, data: Data[Pairs]) -> MiniTFTokenizer:
         pairs, settings = data.splits.train, data.settings
         languages = settings["source_lang"], settings["target_lang"]
         sizes = settings["vocabulary.source_size"], settings["vocabulary.target_size"]
-        return train_tokenizer([pair.source for pair in pairs], [pair.target for pair in pairs], languages, sizes)
+        suits = recipe.marks and tuple(map(primary, languages)) == ("zh", "en")
+        if recipe.dictionary == "cedict" and not suits:
+            raise UserError("--dictionary cedict is for Chinese to English, and needs --marks.")
+        sources, targets = [pair.source for pair in pairs], [pair.target for pair in pairs]
+        tokenizer = train_tokenizer(sources, targets, languages, sizes, recipe.marks)
+        if recipe.dictionary == "cedict" or (recipe.dictionary == "auto" and suits and "tatoeba" in data.datasets):
+            tokenizer.dictionary = build_dictionary(tokenizer.fold(sources), targets)
+        return tokenizer
 
     def encode(
         self, recipe: Recipe, data: Data[Pairs], tokenizer: MiniTFTokenizer, positions: int | None, scratch: Path
     ) -> Encoded[Pairs]:
         splits, limit = data.splits, positions or MAX_POSITIONS
-        train, valid = (encode_within(limit, pairs, tokenizer, data.drops) for pairs in (splits.train, splits.valid))
+        (pairs, train), (_, valid) = (
+            encode_within(limit, each, tokenizer, data.drops) for each in (splits.train, splits.valid)
+        )
         counts = {"train": len(train), "valid": len(valid), "test": len(splits.test)}
         refuse_if_mostly_dropped(data.drops, sum(counts.values()))
         show_tokens(train, tokenizer)
+
+        held_out = {"valid": splits.valid, "test": splits.test}
+        if recipe.from_ and tokenizer.dictionary:  # the words that the new pairs teach are no longer rare
+            sources, targets = tokenizer.fold([pair.source for pair in pairs]), [pair.target for pair in pairs]
+            tokenizer.dictionary = learn_from(tokenizer.dictionary, sources, targets, tokenizer.dictionary.counts)
+        if old := data.old_domain:
+            new, held_out["old"] = len(pairs), old.test
+            pairs, train = encode_within(limit, pairs + old.train, tokenizer, Drops())
+            train.shown[new:] = recipe.rehearsal * new / max(1, len(pairs) - new)
+        if tokenizer.marks:
+            train = with_marked_variants(train, pairs, tokenizer, limit, recipe.seed)
         rows, unseen_rows = (
             [(pair.source, pair.target, f"{pair.file} {pair.line}") for pair in pick(pairs, ROWS)]
             for pairs in (splits.train, splits.valid)
         )
         excerpt = Excerpt(rows, [pair[:2] for pair in pick(splits.valid, QUESTIONS)], unseen_rows)
-        return Encoded(train, valid, {"valid": splits.valid, "test": splits.test}, counts, excerpt)
+        return Encoded(train, valid, held_out, counts, excerpt)
 
     def defaults(self, recipe: Recipe, width: int) -> dict[str, Any]:
         return {"model.intermediate_size": 2 * width}
@@ -111,7 +139,7 @@ class TranslationTask:
         translations = Translator(**vars(loaded)).translate(pair.source for pair in held_out)
         shown = list(zip(held_out, translations, strict=True))[:: len(held_out) // SAMPLES + 1]
         samples = [f"{pair.source}\n  model:     {each.text}\n  reference: {pair.target}" for pair, each in shown]
-        return score_translations(held_out, translations, loaded.languages[1] or "en"), samples
+        return score_translations(held_out, translations, loaded.tokenizer), samples
 
     def summarise(self, scores: Scores) -> str:
         return f"BLEU {scores['bleu']:.1f}  chrF {scores['chrf']:.1f}  on {scores['pairs']:,} pairs"
@@ -148,7 +176,7 @@ def digest(pairs: Sequence[Pair]) -> str:
     return hasher.hexdigest()
 
 
-def encode_within(limit: int, pairs: Pairs, tokenizer: MiniTFTokenizer, drops: Drops) -> PairDataset:
+def encode_within(limit: int, pairs: Pairs, tokenizer: MiniTFTokenizer, drops: Drops) -> tuple[Pairs, PairDataset]:
     dataset = PairDataset.encode(pairs, tokenizer)
     reason = Reason(f"longer than the model's {limit} tokens", too_long=True)
     fits = dataset.lengths.max(axis=1, initial=0) <= limit
@@ -156,7 +184,18 @@ def encode_within(limit: int, pairs: Pairs, tokenizer: MiniTFTokenizer, drops: D
         drops.add(reason, pairs[index].file, pairs[index].line)
     if not fits.any():
         raise UserError(f"No pairs are left for training or validation.{drops}")
-    return dataset if fits.all() else dataset.select(fits)
+    return list(compress(pairs, fits)), dataset.select(fits)
+
+
+def with_marked_variants(
+    plain: PairDataset, pairs: Pairs, tokenizer: MiniTFTokenizer, limit: int, seed: int
+) -> PairDataset:
+    if not (variants := list(marked_variants(pairs, tokenizer, seed))):
+        return plain
+    numbers, forms, texts = zip(*variants, strict=True)
+    marked = PairDataset.encode(texts, tokenizer)
+    fits = marked.lengths.max(axis=1) <= min(limit, plain.context)
+    return plain.with_variants(marked.select(fits), np.array(numbers)[fits], np.array(forms)[fits])
 
 
 def show_tokens(dataset: PairDataset, tokenizer: MiniTFTokenizer) -> None:

@@ -1,0 +1,71 @@
+"""Marks stand for spans while the model translates: 这本书卖ⓝ①元 gives "The book costs ① yuan", and 328 is put back.
+
+In the source a sign of its kind stands before each mark, which tells the model what sort of word it is placing.
+"""
+
+from collections.abc import Sequence
+
+import regex
+import torch
+from torch import Tensor
+from transformers import LogitsProcessor
+
+from .dictionary import ENDINGS, Dictionary
+from .protected import CJK, Span
+
+MARKS = "①②③④⑤⑥⑦⑧⑨⑩⑪⑫"
+SIGNS = {"number": "ⓝ", "ordered": "ⓟ", "tag": "ⓣ", "verb": "ⓥ", "adjective": "ⓐ"}
+SIGNS |= dict.fromkeys(("exact", "name", "proper"), "ⓧ") | dict.fromkeys(("term", "noun"), "ⓦ")
+MARKED = regex.compile(
+    rf"(?:\b(?P<article>[Aa]n?) )?(?P<mark>[{MARKS}])(?P<ending>(?:{'|'.join(ENDINGS)}|st|nd|rd|th)\b)?"
+)
+IN_WORD = regex.compile(rf"[\w{MARKS}--[{CJK}]]", regex.V1)
+
+
+def fill(output: str, spans: Sequence[Span], dictionary: Dictionary | None, english: bool) -> str:
+    """Put each span in its mark's place. A mark that stands for nothing, or comes a second time, is dropped."""
+    waiting = dict(zip(MARKS, spans, strict=False))
+
+    def filled(match: regex.Match[str]) -> str:
+        article, ending = f"{match['article']} " if match["article"] else "", match["ending"] or ""
+        if (span := waiting.pop(match["mark"], None)) is None:
+            return article
+        text = span.text
+        if dictionary and not span.required:
+            text = dictionary.inflect(span, ending)
+            if regex.fullmatch(r'["“‘(\s]*', output[: match.start("mark")]):
+                text = text[:1].upper() + text[1:]
+        elif span.kind == "number" and text[-1].isdigit() and ending in ("s", "st", "nd", "rd", "th"):
+            last = "0" if text[-2:-1] == "1" else text[-1]
+            text += ending if ending == "s" else {"1": "st", "2": "nd", "3": "rd"}.get(last, "th")
+        if english and article and text[:1].islower():
+            article = f"{article[0]}{'n' * bool(regex.match('(?!uni|us[eu]|eu|one)[aeiou]|hour', text))} "
+        if span.kind == "tag" and not text[0].isalpha() and text.isascii():
+            return article + text
+        before = not article and IN_WORD.match(output[match.start() - 1 : match.start()])
+        after = IN_WORD.match(output, match.end()) and output[match.end()] not in MARKS
+        return " " * bool(before) + article + text + " " * bool(after)
+
+    return MARKED.sub(filled, output)
+
+
+class UseEachMarkOnce(LogitsProcessor):
+    """A translation can't end while one of its source's marks is missing, and can't hold any other.
+
+    Tags and unnumbered placeholders also have to wait their turn.
+    """
+
+    def __init__(self, sources: Tensor, source_marks: Tensor, ordered_signs: Tensor, marks: Tensor, end: int) -> None:
+        holds = sources[:, 1:, None] == source_marks  # [batch, time, marks]
+        self.wanted = holds.any(dim=1)  # [batch, marks]
+        self.ordered = (holds & torch.isin(sources[:, :-1, None], ordered_signs)).any(dim=1)
+        self.marks, self.end = marks, end
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        if (beams := len(input_ids) // len(self.wanted)) > 1:
+            self.wanted, self.ordered = (each.repeat_interleave(beams, dim=0) for each in (self.wanted, self.ordered))
+        missing = self.wanted & (input_ids[:, :, None] != self.marks).all(dim=1)  # [batch * beams, marks]
+        too_early = self.ordered & ((missing & self.ordered).cumsum(dim=1) > 1)
+        scores[:, self.marks] = scores[:, self.marks].masked_fill(~missing | too_early, -torch.inf)
+        scores[:, self.end].masked_fill_(missing.any(dim=1), -torch.inf)
+        return scores

@@ -1,0 +1,69 @@
+"""The entries here are made up, in CC-CEDICT's format."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from minitf_hub import load
+from minitf_hub.files.pairs import Pair
+from minitf_train.data.augment import marked_variants
+from minitf_train.data.dictionary import build_dictionary
+from minitf_train.data.tokenizer import train_tokenizer
+
+from running import QUICK, TINY, minitf
+from toy import toy_pairs, write_pairs
+
+ENTRIES = """# a comment
+書 书 [Shu1] /abbr. for 書經|书经[Shu1 jing1]/
+書 书 [shu1] /book/letter/CL:本[ben3]/
+魚 鱼 [yu2] /fish/
+馬 马 [ma3] /horse/
+買 买 [mai3] /to buy/
+鵝 鹅 [e2] /(zoology) goose/CL:隻|只[zhi1]/
+偷 偷 [tou1] /variant of 媮[tou1]/to steal sth; to pilfer/
+舊 旧 [jiu4] /elderly/old/
+牛頓 牛顿 [Niu2 dun4] /Isaac Newton (1642-1727), a physicist/
+"""
+
+
+@pytest.fixture(autouse=True)
+def cedict(monkeypatch):
+    monkeypatch.setattr("minitf_train.data.dictionary.read_cedict", lambda: ENTRIES)
+
+
+def test_meanings_are_short_have_their_kind_and_forms_and_follow_the_corpus():
+    dictionary = build_dictionary(["旧书"] + ["买书"] * 9, ["old books"] + ["buy a book"] * 9)
+    words = [dictionary.words[word] for word in ("书", "鹅", "偷", "旧", "牛顿")]
+    assert words == ["n:book/n:letter", "n:goose", "v:steal/v:pilfer", "a:old/a:elderly", "p:Isaac Newton"]
+    thief, goose = (dictionary.meanings(word)[0] for word in "偷鹅")
+    assert [dictionary.inflect(thief, "ed"), dictionary.inflect(goose, "s")] == ["stole", "geese"]
+    assert [getattr(part, "text", part) for part in dictionary.split("牛顿买鹅")] == ["Isaac Newton", "买", "goose"]
+
+
+def test_both_sides_of_a_variant_get_the_same_marks():
+    pairs = [Pair("我买3万本书给Ann。", "I bought Ann 30,000 books.", "", 1)]
+    tokenizer = train_tokenizer(*zip(*toy_pairs(), strict=True), ("zh", "en"), (400, 400), marks=True)
+    tokenizer.dictionary = build_dictionary(["书"] * 9, ["book"] * 9)
+    (_, form, pair), *_ = marked_variants(pairs * 1000, tokenizer, seed=0)
+    verb, number, name = re.fullmatch("我ⓥ(.)ⓝ(.)本书给ⓧ(.)。", pair.source).groups()
+    assert (form, pair.target) == (1, f"I {verb}ed {name} {number} books.")
+
+
+def test_the_dictionary_travels_with_the_model_and_has_its_credit(toy_file, hub):
+    flags = ("--data", toy_file, "--steps", 2, *TINY, "--marks")
+    minitf("train", *flags, "--output-dir", "own").succeeded()
+    assert not Path("own/dictionary.json").exists()
+    minitf("train", *flags, "--dictionary", "cedict", "--output-dir", "run").succeeded()
+    minitf("export", "run", "fast", "--format", "ctranslate2").succeeded()
+    minitf("push", "run", "toy").succeeded()
+    for model in ("run", "fast", "learner/toy"):
+        loaded = load(model)
+        assert loaded.translate("鵝")[0].text == "goose"
+        assert "CC BY-SA 4.0" in (loaded.folder / "README.md").read_text(encoding="utf-8")
+
+    geese = write_pairs(
+        Path("geese.tsv"), [(a.replace("鱼", "鹅"), b.replace("fish", "gander")) for a, b in toy_pairs()]
+    )
+    minitf("train", "--from", "run", "--lora", "--data", geese, "--steps", 1, *QUICK).succeeded()
+    assert load("run").tokenizer.dictionary.is_rare("鹅") and not load("runs/lora").tokenizer.dictionary.is_rare("鹅")

@@ -1,0 +1,174 @@
+"""Pairs with marks in them, from which a translator learns to place what must be kept.
+
+A link ties a stretch of the source to one of the target, and both become the same mark. Numbers and placeholders are
+linked by their text, and words by the dictionary or, without one, by how often they occur together.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import regex
+
+from minitf_hub.files.pairs import Pair
+from minitf_train.data.dictionary import MeaningFinder
+from modeling_minitf import MiniTFTokenizer
+from modeling_minitf.marks import MARKS, SIGNS
+from modeling_minitf.numerals import CARDINALS, IN_WORDS, value_of, values_in
+from modeling_minitf.protected import CJK, Span, places_of
+
+MOST_PAIRS = 100_000  # a larger corpus has enough examples in a sample of this size
+COMMON = 0.01  # a word in more of the sentences than this is mostly grammar, and makes a poor stand-in
+WORD = regex.compile(rf"[\p{{L}}\p{{M}}--[{CJK}\p{{Thai}}]]{{2,}}", regex.V1)
+UNSPACED = regex.compile(rf"[{CJK}\p{{Thai}}]+")
+SOURCE, TARGET = 0, 1
+
+Place = tuple[int, int]
+
+
+class Link(NamedTuple):
+    places: tuple[Place, Place]  # in the source and in the target
+    kind: str
+    ending: str = ""
+
+
+def marked_variants(pairs: Sequence[Pair], tokenizer: MiniTFTokenizer, seed: int) -> Iterator[tuple[int, int, Pair]]:
+    """A pair's number, which variant this is, and its text. 1 is as `translate` would mark it, and 2 has more marks."""
+    rng = random.Random(seed)
+    numbers = sorted(rng.sample(range(len(pairs)), min(len(pairs), MOST_PAIRS)))
+    linker = Linker([pairs[number] for number in numbers], tokenizer)
+    for at, number in enumerate(numbers):
+        pair = pairs[number]
+        if regex.search("[①-⓿]", pair.source + pair.target):
+            continue
+        needed, spare = linker.links(at)
+        if needed:
+            yield number, 1, with_marks(pair, needed, rng)
+        if spare:
+            chosen = rng.sample(spare, rng.randint(1, len(spare)))
+            yield number, 2, with_marks(pair, needed + [each for link in chosen for each in recast(link, rng)], rng)
+
+
+def recast(link: Link, rng: random.Random) -> list[Link]:
+    """Most corpora have few tags and placeholders, so some words play their part."""
+    chance = rng.random()
+    if chance < 0.1:
+        before, after = (Link(tuple((place[edge],) * 2 for place in link.places), "tag") for edge in (0, 1))  # type: ignore[arg-type]
+        return [before, after] if chance < 0.08 else [after]
+    if link.kind in ("noun", "proper", "number") and chance < 0.4 and not link.ending:
+        return [link._replace(kind="ordered" if chance < 0.22 else "number" if chance < 0.25 else "name")]
+    return [link]
+
+
+def with_marks(pair: Pair, links: list[Link], rng: random.Random) -> Pair:
+    """The marks start anywhere in their row, so that each is learned."""
+    links, first = sorted(links)[: len(MARKS)], rng.randrange(len(MARKS))
+    marks = (MARKS * 2)[first:]
+    texts = []
+    for side, text in enumerate(pair[:2]):
+        for link, mark in sorted(zip(links, marks, strict=False), key=lambda each: each[0].places[side], reverse=True):
+            start, end = link.places[side]
+            text = f"{text[:start]}{SIGNS[link.kind] + mark if side == SOURCE else mark + link.ending}{text[end:]}"
+        texts.append(text)
+    return pair._replace(source=texts[SOURCE], target=texts[TARGET])
+
+
+class Linker:
+    def __init__(self, pairs: Sequence[Pair], tokenizer: MiniTFTokenizer) -> None:
+        self.pairs, self.tokenizer, self.protector = pairs, tokenizer, tokenizer.protector()
+        self.finder = MeaningFinder(tokenizer.dictionary) if tokenizer.dictionary else None
+        if not self.finder:
+            sides = [tokenizer.fold([pair.source for pair in pairs]), [pair.target for pair in pairs]]
+            self.words = list(zip(*map(words_of, sides, (tokenizer.source, tokenizer)), strict=True))
+            self.partners = find_partners(self.words)
+
+    def links(self, number: int) -> tuple[list[Link], list[Link]]:
+        """Those that translating would make, and others. No two overlap."""
+        source, target = self.pairs[number][:2]
+        needed, spare, taken = list[Link](), list[Link](), (set[int](), set[int]())
+
+        def add(link: Link, links: list[Link]) -> bool:
+            if free := all(taken[side].isdisjoint(range(*link.places[side])) for side in (SOURCE, TARGET)):
+                links.append(link)
+                for side in (SOURCE, TARGET):
+                    taken[side].update(range(*link.places[side]))
+            return free
+
+        at = 0
+        for part in self.protector.split(source):
+            place = (at, at := at + len(part if isinstance(part, str) else part.source))
+            if isinstance(part, Span):
+                any(add(Link((place, other), part.kind), needed) for other in places_in(target, part))
+                taken[SOURCE].update(range(*place))
+        for link, rare in self.by_dictionary(source, target) if self.finder else self.by_company(number):
+            start, end = link.places[TARGET]
+            add(link._replace(kind="number") if target[start:end] in CARDINALS[2:] else link, needed if rare else spare)
+        return needed, spare
+
+    def by_dictionary(self, source: str, target: str) -> Iterator[tuple[Link, bool]]:
+        assert self.finder
+        dictionary, at = self.finder.dictionary, 0
+        for word in dictionary.segment(self.tokenizer.fold(source)):
+            place, common = (at, at := at + len(word)), dictionary.counts.get(word, 0) > COMMON * len(self.pairs)
+            if (len(word) > 1 or not common) and (found := self.finder.find(word, target)):
+                meaning, ending, start, end = found
+                if not common or meaning.kind == "proper":
+                    yield Link((place, (start, end)), meaning.kind, ending), dictionary.is_rare(word)
+
+    def by_company(self, number: int) -> Iterator[tuple[Link, bool]]:
+        source, target = self.words[number]
+        for word, place in source.items():
+            if other := target.get(self.partners.get(word, "")):
+                yield Link((place, other), "noun"), False
+
+
+def places_in(target: str, span: Span) -> Iterator[Place]:
+    """Where a translation has this span. A number may be spelled out there, or have an ordinal's ending."""
+    if span.kind != "number":
+        starts = (
+            places_of(span.text, target)
+            if span.kind == "name"
+            else [m.start() for m in regex.finditer(regex.escape(span.text), target)]
+        )
+        yield from ((start, start + len(span.text)) for start in starts)
+        return
+    written = "|".join(map(regex.escape, (span.text, span.source, value_of(span.source))))
+    yield from (match.span() for match in regex.finditer(rf"(?<![A-Za-z\d]|\d[.,:])(?:{written})(?![.,:]?\d)", target))
+    yield from (
+        match.span()
+        for match in IN_WORDS.finditer(target)
+        if match["word"] and value_of(span.source) in values_in(match[0])
+    )
+
+
+def words_of(texts: list[str], tokenizer: MiniTFTokenizer) -> list[dict[str, Place]]:
+    """Each text's words and their places. Where the script has no spaces, tokens of several characters stand in."""
+    found = []
+    for text, encoding in zip(texts, tokenizer.backend_tokenizer.encode_batch(texts), strict=True):
+        tokens = [(start, end) for start, end in encoding.offsets if UNSPACED.fullmatch(text, start, end)]
+        found.append({text[start:end]: (start, end) for start, end in tokens + [m.span() for m in WORD.finditer(text)]})
+    return found
+
+
+def find_partners(words: Sequence[tuple[dict[str, Place], ...]]) -> dict[str, str]:
+    """Source and target words that are each other's most faithful company, by Dice's coefficient."""
+    counts = [Counter(word for pair in words for word in pair[side]) for side in (SOURCE, TARGET)]
+    most = max(COMMON * len(words), 200)
+    together = Counter(
+        (first, second)
+        for source, target in words
+        for first in [word for word in source if 2 < counts[SOURCE][word] <= most][:20]
+        for second in [word for word in target if 2 < counts[TARGET][word] <= most][:20]
+    )
+    dice = {
+        pair: 2 * count / (counts[SOURCE][pair[0]] + counts[TARGET][pair[1]])
+        for pair, count in together.items()
+        if count > 2
+    }
+    partners, used = {}, set()
+    for first, second in sorted(dice, key=dice.__getitem__, reverse=True):
+        if dice[first, second] > 0.4 and first not in partners and second not in used:
+            partners[first] = second
+            used.add(second)
+    return partners
