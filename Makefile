@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLDEST_TRANSFORMERS := 5.17.0
 
-.PHONY: train test test-all lint test-transformers
+.PHONY: train test test-all lint test-transformers test-lowest
 
 # Flags go in ARGS, as in: make train ARGS="--minutes 2"
 train: .venv/installed
@@ -13,7 +13,7 @@ test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # Also the slow tests. They need llama.cpp and chromium on the PATH, and a C++ compiler for DeepSpeed.
-test-all: test test-transformers
+test-all: test test-transformers test-lowest
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[deepspeed]" playwright
 	$(BIN)/pytest -m slow
 
@@ -39,8 +39,20 @@ test-transformers: .venv/installed-dev
 	  unset PYTHONPATH; \
 	done
 
+# The whole suite, with every library at the lowest version that pyproject.toml allows.
+test-lowest:
+	test -x build/lowest/bin/pip || $(PYTHON) -m venv build/lowest
+	sed '/^\[build-system/,/^$$/d' pyproject.toml | grep -oE '"[A-Za-z0-9-]+>=[0-9.]+' | sed 's/"//; s/>=/==/' > build/lowest.txt
+	build/lowest/bin/pip install --quiet --constraint build/lowest.txt --editable ".[dev]"
+	build/lowest/bin/pytest --numprocesses 2 --dist worksteal
+
 .venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c "import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else \
+	  'The tested torch needs Python 3.11 to 3.14. Name one of those, as in: make train PYTHON=python3.13')"
+	@$(PYTHON) -c "import platform, sys; sys.exit(0 if (sys.platform, platform.machine()) != ('darwin', 'x86_64') else \
+	  'torch has no build for Intel Macs, or for an Intel Python on Apple silicon. Use Linux, or an arm64 Python.')"
 	@echo "Setting up .venv. The first time, this downloads torch and takes a few minutes."
+	@test "$$(uname)" != Linux || echo "On Linux that is a CUDA build of several GB. README.md says how to get the small one."
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@

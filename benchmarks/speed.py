@@ -15,7 +15,7 @@ from transformers import PreTrainedModel
 from benchmarks.marian import config_of, marian_like
 from benchmarks.running import print_table, take_turns
 from benchmarks.translators import prepared_like
-from minitf_hub.loading import Loaded, on_best_device
+from minitf_hub.loading import Loaded, on_device
 from minitf_train.distributed.devices import start_accelerator
 from minitf_train.distributed.processes import prepare_distributed
 from minitf_train.loop import train_step
@@ -40,7 +40,7 @@ def main(run: Path, rounds: int = 5) -> None:
     ours, marian = MiniTFForConditionalGeneration(config_of(prepared)), marian_like(config_of(prepared))
     rows = prepared.encoded.train.batches(prepared.recipe.batch, np.random.default_rng(0))[:10]
 
-    ours = on_best_device(Loaded(ours, prepared.tokenizer, "", run, None)).model
+    ours = on_device(Loaded(ours, prepared.tokenizer, "", run, None)).model
     marian.to(ours.device)
     decoding = {
         beams: take_turns([decoder(model, prepared, beams) for model in (ours, marian)], rounds) for beams in (1, 4)

@@ -37,6 +37,8 @@ def batches(source_ids: Mapping[T, list[int]]) -> Iterator[list[T]]:
 def generate_with(model: PreTrainedModel, tokenizer: MiniTFTokenizer, **options: Any) -> Generate:
     """The options go on top of the model's saved generation config. Each beam gives a candidate."""
     settings = {"num_beams": 1, "length_penalty": 1.0} | model.generation_config.to_diff_dict() | options
+    if not settings.keys() & {"max_length", "max_new_tokens"}:  # generation_config.json is missing
+        options["max_length"] = model.config.max_position_embeddings
     beams = settings["num_beams"]
     options |= {"num_return_sequences": beams, "return_dict_in_generate": True, "output_scores": True}
 

@@ -9,7 +9,8 @@ import regex
 
 from .numerals import NUMBER, NUMBERS, render, value_of, values_in
 
-UNSPACED_LANGUAGES = ("zh", "yue", "wuu", "lzh", "nan", "hak", "gan", "ja", "th", "lo", "km", "my", "bo")
+CHINESE_LANGUAGES = ("zh", "cmn", "yue", "wuu", "lzh", "nan", "hak", "gan", "hsn", "cdo", "cjy")
+UNSPACED_LANGUAGES = (*CHINESE_LANGUAGES, "ja", "th", "lo", "km", "my", "shn", "bo", "dz")
 CJK = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}ー"
 WORD = "A-Za-z0-9_"
 

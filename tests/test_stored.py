@@ -31,6 +31,7 @@ def test_a_stored_folder_gives_the_same_tokens_and_logits(name):
 
 def test_a_stored_recipe_and_checkpoint_resume(toy_file):
     shutil.copytree(STORED / "model", "run")
+    Path("run/results.json").unlink()  # as if it had been stopped while it was scoring
     minitf("train", "--resume", "--output-dir", "run", "--data", toy_file).succeeded()
     assert_close(weights_of("run"), weights_of(STORED / "model"), atol=0, rtol=0)
     minitf("train", "--resume", "--output-dir", "run", "--steps", 30).succeeded()

@@ -1,13 +1,18 @@
 """The model card. It holds counts, scores and public ids, and never a user's sentences, file names or paths."""
 
+import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import langcodes
+import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
-from minitf_hub.layout import CARD_FILE
+from minitf_hub.errors import UserError, in_full
+from minitf_hub.files.text import read_json, read_text
+from minitf_hub.layout import CARD_FILE, RESULTS_FILE
 from minitf_hub.loading import Loaded
+from minitf_hub.remote import is_public
 
 THIS_FOLDER = 'model_id = "."  # this folder'
 TATOEBA = (
@@ -27,6 +32,11 @@ PIPELINE = (
     'Prefer `pipeline("translation", model=model_id, trust_remote_code=True)`. It also splits sentences, keeps '
     "numbers, names, tags and placeholders exactly, and looks rare words up if the model has a dictionary."
 )
+LIMITS = (
+    "It takes at most {} tokens at a time, and knows only the kind of text that it was trained on. It can drop or "
+    "invent words while sounding fluent, and can repeat its training sentences. Have a person check anything that "
+    "matters."
+)
 UNITS = {"translate": "pairs", "lm": "tokens", "instruct": "instructions"}
 SNIPPET = """```python
 from transformers import AutoTokenizer
@@ -41,8 +51,63 @@ print(tokenizer.decode(model.generate(**inputs)[0], skip_special_tokens=True))
 ```"""
 
 
-def write_card(folder: Path, loaded: Loaded, results: dict[str, Any] | None, base: Loaded | None, **form: Any) -> None:
-    (folder / CARD_FILE).write_text(str(make_card(loaded, results, base, **form)), encoding="utf-8")
+class Card(NamedTuple):
+    """What we have to say of a model."""
+
+    metadata: dict[str, Any]
+    paragraphs: dict[str, str]  # by subject, in their order; empty where there is nothing to say
+
+    def render(self) -> ModelCard:
+        return with_metadata(self.metadata, "\n\n".join(filter(None, self.paragraphs.values())))
+
+    def save(self, folder: Path, earlier: "tuple[Card, ModelCard | None] | None" = None) -> None:
+        """`earlier` is what we said of the model that this one replaces, and that card as its owner has left it."""
+        ours, theirs = earlier or (None, None)
+        card = (
+            self.update(ours, theirs)
+            if ours and theirs and "minitf" in (theirs.data.get("tags") or ())
+            else self.render()
+        )
+        (folder / CARD_FILE).write_text(str(card), encoding="utf-8")
+
+    def update(self, ours: "Card", theirs: ModelCard) -> ModelCard:
+        """A three-way merge. Only what we wrote, and what has changed since, is replaced."""
+        metadata, text, at = theirs.data.to_dict(), re.sub(r'model_id = "[^"\n]*/[^"\n]*"', THIS_FOLDER, theirs.text), 0
+        for key in self.metadata | ours.metadata:
+            if metadata.get(key) == ours.metadata.get(key) or key == "model-index":
+                metadata[key] = self.metadata.get(key)
+        for subject, new in self.paragraphs.items():
+            old = ours.paragraphs[subject]
+            if old and (found := text.find(f"{old}\n")) >= 0:
+                text, at = text[:found] + new + text[found + len(old) :], found + len(new)
+            elif new and new != old:
+                text, at = f"{text[:at]}\n\n{new}{text[at:]}", at + 2 + len(new)
+        return with_metadata(metadata, text.strip())
+
+
+def with_metadata(metadata: dict[str, Any], text: str) -> ModelCard:
+    header = yaml.safe_dump(
+        {key: value for key, value in metadata.items() if value}, sort_keys=False, allow_unicode=True
+    )
+    return ModelCard(f"---\n{header}---\n\n{text}\n", ignore_metadata_errors=True)
+
+
+def read_card(folder: Path) -> ModelCard | None:
+    if not (path := folder / CARD_FILE).exists():
+        return None
+    try:
+        return ModelCard(read_text(path).replace("\r\n", "\n") + "\n", ignore_metadata_errors=True)
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        raise UserError(f"{path}: the YAML between the --- lines at its top is broken: {in_full(error)}.") from None
+
+
+def current_card(loaded: Loaded, base: Loaded | None) -> tuple[Card, ModelCard | None]:
+    """What we would have written for a saved model, and what its folder holds."""
+    return make_card(loaded, read_results(loaded.folder), base), read_card(loaded.folder)
+
+
+def read_results(folder: Path) -> dict[str, Any] | None:
+    return read_json(folder / RESULTS_FILE) if (folder / RESULTS_FILE).exists() else None
 
 
 def make_card(
@@ -51,7 +116,7 @@ def make_card(
     base: Loaded | None,
     engine: str | None = None,
     quantized: bool = False,
-) -> ModelCard:
+) -> Card:
     """`results` is a run's results.json, if the model came from one. `base` is the model that it was made from."""
     config, is_adapter = loaded.model.config, loaded.base is not None
     languages = [code for code in loaded.languages if code] if config.is_encoder_decoder else []
@@ -80,28 +145,29 @@ def make_card(
         this_folder=THIS_FOLDER,
         inputs=CHAT if loaded.tokenizer.chat_template else f'tokenizer("{example}", return_tensors="pt")',
     ).replace("AutoTokenizer\nfrom transformers import AutoModel", "AutoModel, AutoTokenizer")
-    sections = [
-        f"# {title}",
-        f"A small Transformer of {sum(weight.numel() for weight in loaded.model.parameters()):,} parameters.",
-        *([f"Made from {hub_link(origin)}; see its licence."] if origin else []),
-        "## Use",
-        ENGINES[engine] if engine else snippet,
-        *([PIPELINE] if config.is_encoder_decoder and not engine and not is_adapter else []),
-        *([QUANTIZED] if quantized else []),
-        *(["## Data", describe_data(datasets, results)] if datasets or results else []),
-        *([dictionary.credit] if (dictionary := getattr(loaded.tokenizer, "dictionary", None)) else []),
-        *(["## Scores", describe_scores(results)] if results else []),
-        "## Limits",
-        f"It takes at most {config.max_position_embeddings} tokens at a time, and knows only the kind of text that it "
-        "was trained on. It can drop or invent words while sounding fluent, and can repeat its "
-        "training sentences. Have a person check anything that matters.",
-    ]
-    return ModelCard(f"---\n{data.to_yaml()}\n---\n\n" + "\n\n".join(sections) + "\n")
+    dictionary, is_translator = getattr(loaded.tokenizer, "dictionary", None), config.is_encoder_decoder
+    paragraphs = {
+        "title": f"# {title}",
+        "size": f"A small Transformer of {sum(weight.numel() for weight in loaded.model.parameters()):,} parameters.",
+        "origin": f"Made from {hub_link(origin)}; see its licence." if origin else "",
+        "use": "## Use",
+        "snippet": ENGINES[engine] if engine else snippet,
+        "pipeline": PIPELINE if is_translator and not engine and not is_adapter else "",
+        "quantized": QUANTIZED * quantized,
+        "data": "## Data" * bool(datasets or results),
+        "credits": describe_data(datasets, results),
+        "dictionary": dictionary.credit if dictionary else "",
+        "scores": "## Scores" * bool(results),
+        "figures": describe_scores(results) if results else "",
+        "limits": "## Limits",
+        "warning": LIMITS.format(config.max_position_embeddings),
+    }
+    return Card(data.to_dict(), paragraphs)
 
 
 def origin_of(base: Loaded) -> str | None:
     """The Hub model that `base` is, or that its card says it was made from. Only our own cards never name a path."""
-    if base.revision:
+    if base.revision and is_public(base.name, "model"):
         return base.name
     return card_field(base.folder, "base_model") if "minitf" in (card_field(base.folder, "tags") or ()) else None
 
@@ -156,5 +222,5 @@ def credited_datasets(folder: Path) -> list[str]:
 
 
 def card_field(folder: Path, name: str) -> Any:
-    path = folder / CARD_FILE
-    return ModelCard.load(path, ignore_metadata_errors=True).data.get(name) if path.exists() else None
+    card = read_card(folder)
+    return card.data.get(name) if card else None

@@ -1,6 +1,8 @@
 """The one kind of error that is shown to users as a message, with no traceback."""
 
+import errno
 import os
+import re
 import shlex
 import subprocess
 from importlib import import_module
@@ -31,3 +33,20 @@ def first_line(error: BaseException) -> str:
 
 class MainProcessFailed(Exception):
     """Raised in the other processes of a run. The main one says why."""
+
+
+def in_full(error: BaseException) -> str:
+    """A Hub error, whose cause comes after its first line."""
+    text = re.sub(r"\(Request ID: [^)]*\)|For more information check: \S+", "", str(error))
+    return " ".join(text.split())[:700].rstrip(".") or type(error).__name__
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Libraries in Rust and C++ give only the system's words."""
+    numbers = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return getattr(error, "errno", None) in numbers or any(os.strerror(number) in str(error) for number in numbers)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    signs = ("out of memory", "can't allocate memory", "not enough memory")  # a GPU's, Linux's and Windows' words
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)

@@ -7,6 +7,8 @@ from minitf_hub.files.text import read_json
 
 RECIPE_FILE, RESULTS_FILE, CARD_FILE = "recipe.toml", "results.json", "README.md"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_RECORD = "adapter_config.json", "adapter_model.safetensors", "base_model.json"
+GENERATION_CONFIG = "generation_config.json"
+EARLIER = "earlier"  # a folder for each model that resuming has replaced
 CHAT_TEMPLATE, GGUF_FILE = "chat_template.jinja", "model.gguf"
 CTRANSLATE2_CONFIG = "minitf_config.json"  # CTranslate2 has a config.json of its own
 

@@ -2,19 +2,26 @@
 
 import hashlib
 import json
+import logging
+import math
+import sys
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
 from safetensors import SafetensorError
-from transformers import PreTrainedModel, PreTrainedTokenizerFast
+from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast
 
 from minitf_hub import layout
-from minitf_hub.errors import UserError, command, first_line, require
+from minitf_hub.devices import choose_device
+from minitf_hub.errors import UserError, command, first_line, in_full, require
 from minitf_hub.files.text import read_json
 from minitf_hub.remote import find_folder
-from minitf_hub.translating.ctranslate2 import CTranslate2Model
+from minitf_hub.translating.ctranslate2 import CTranslate2Model, vocabulary_of
 from modeling_minitf import (
     MiniTFForCausalLM,
     MiniTFForConditionalGeneration,
@@ -52,22 +59,30 @@ def load_model(name: str, base: str | None = None) -> Loaded:
     return load_full_model(name, folder, revision)
 
 
-def on_best_device(loaded: Loaded) -> Loaded:
+def on_device(loaded: Loaded, device: str | None = None) -> Loaded:
     if isinstance(loaded.model, CTranslate2Model):
+        if device not in (None, "cpu"):
+            raise UserError(f"{loaded.name} is a CTranslate2 export, which MiniTF runs on the CPU only.")
         return loaded
-    loaded.model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    loaded.model.to(choose_device(device))
     if loaded.model.config.is_encoder_decoder and loaded.model.device.type == "cpu":
         loaded.model.set_attn_implementation("eager")  # the fused kernel goes head by head, which is slow for sentences
     return loaded
 
 
-def load_base(name: str) -> Loaded:
-    """A model to fine-tune."""
+def load_base(name: str, digest: str | None = None) -> Loaded:
+    """A model to fine-tune. `digest` is that of the weights which a resumed run began with."""
     folder, revision = find_folder(name)
     if (folder / layout.ADAPTER_CONFIG).exists():
         merge = command("minitf", "export", name, "merged", "--format", "merged")
         raise UserError(f"{name} is an adapter. To fine-tune it further, merge it first: {merge}")
-    return refuse_exports(load_full_model(name, folder, revision), "--from")
+    return refuse_exports(load_full_model(name, version_of(folder, digest), revision), "--from")
+
+
+def version_of(folder: Path, digest: str | None) -> Path:
+    """Where the model with these weights is: a run that was resumed keeps its earlier models."""
+    earlier = folder / layout.EARLIER / (digest or "")[:12]
+    return earlier if digest and earlier.is_dir() else folder
 
 
 def refuse_exports(loaded: Loaded, use: str) -> Loaded:
@@ -84,7 +99,27 @@ def load_full_model(name: str, folder: Path, revision: str | None) -> Loaded:
     else:
         model = load_weights(model_class(name, folder), name, folder)
         tokenizer = load_tokenizer(folder, model.config.is_encoder_decoder)
+    check_tokenizer(name, model.config, tokenizer)
     return Loaded(model, tokenizer, name if revision else str(folder), folder, revision)
+
+
+def check_tokenizer(name: str, config: PreTrainedConfig, tokenizer: PreTrainedTokenizerFast) -> None:
+    """Our models record a hash of their vocabulary. Any model can at least be checked by its size."""
+    sizes = [(len(tokenizer), config.vocab_size)]
+    sizes += [(len(tokenizer.source), config.source_vocab_size)] if config.is_encoder_decoder else []
+    spare_rows = 64 if config.is_encoder_decoder else math.inf  # other makers' language models have many
+    recorded = getattr(config, "vocabulary", None)
+    if any(not 0 <= rows - tokens < spare_rows for tokens, rows in sizes) or (
+        recorded and recorded != vocabulary_record(tokenizer, recorded["size"])
+    ):
+        raise UserError(f"{name}: the tokenizer's files are another model's. Restore those that it was trained with.")
+
+
+def vocabulary_record(tokenizer: PreTrainedTokenizerFast, size: int) -> dict[str, Any]:
+    """Of the first `size` tokens, so that adding tokens doesn't change it."""
+    source = sorted(tokenizer.source.get_vocab().items()) if isinstance(tokenizer, MiniTFTokenizer) else []
+    tokens = json.dumps([vocabulary_of(tokenizer, size), source])
+    return {"size": size, "sha256": hashlib.sha256(tokens.encode()).hexdigest()}
 
 
 def model_class(name: str, folder: Path) -> type[PreTrainedModel]:
@@ -99,6 +134,7 @@ def model_class(name: str, folder: Path) -> type[PreTrainedModel]:
     if (kind := config.get("model_type")) not in CLASSES:
         raise UserError(f"{name} is a {kind} model, not a MiniTF one. `minitf import` converts the Llama family.")
     if quantizer := config.get("quantization_config", {}).get("quant_method"):
+        import_bitsandbytes()
         require("torchao" if quantizer == "torchao" else "bitsandbytes", "export")
     return CLASSES[kind]
 
@@ -106,15 +142,26 @@ def model_class(name: str, folder: Path) -> type[PreTrainedModel]:
 def load_weights(kind: type[PreTrainedModel], name: str, folder: Path) -> PreTrainedModel:
     """In fp32 whatever was stored, because a CPU without bf16 would emulate it a hundred times slower."""
     transformers.logging.disable_progress_bar()  # a model this small loads in an instant
+    options = {"dtype": torch.float32, "use_safetensors": True, "device_map": "cpu"}  # or int4 would go to any GPU
     try:
-        model, found = kind.from_pretrained(
-            folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, output_loading_info=True
-        )
+        model, found = kind.from_pretrained(folder, **options, trust_remote_code=False, output_loading_info=True)
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise UserError(f"{name} can't be loaded from safetensors: {first_line(error)}.") from None
     if wrong := sorted({*found["missing_keys"], *found["unexpected_keys"]}):
         raise UserError(f"{name}: the weights don't match config.json, starting with {wrong[0]}.")
     return model.eval()
+
+
+def import_bitsandbytes() -> None:
+    """peft imports it if it is installed. It would then ask the Hub for a kernel, through the `kernels` package."""
+    if "bitsandbytes" not in sys.modules and find_spec("bitsandbytes"):
+        logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+        hidden = sys.modules.get("kernels")
+        sys.modules["kernels"] = None  # type: ignore[assignment]
+        try:
+            import_module("bitsandbytes")
+        finally:
+            sys.modules.update(kernels=hidden) if hidden else sys.modules.pop("kernels")
 
 
 def load_tokenizer(folder: Path, translator: bool = True) -> PreTrainedTokenizerFast:
@@ -126,29 +173,35 @@ def load_tokenizer(folder: Path, translator: bool = True) -> PreTrainedTokenizer
 
 
 def load_adapter(name: str, folder: Path, revision: str | None, moved_base: str | None) -> Loaded:
+    import_bitsandbytes()
     from peft import PeftModel
 
-    config = read_json(folder / layout.ADAPTER_CONFIG)
+    config, record = read_json(folder / layout.ADAPTER_CONFIG), folder / layout.BASE_RECORD
+    digest = read_json(record)["sha256"] if record.exists() else None  # plain peft keeps no such record
     base_name = moved_base or config.get("base_model_name_or_path") or "(not recorded)"
     fix = "If it has moved, say where it is with --base MODEL."
     try:
-        base = load_full_model(base_name, *find_folder(base_name, None if moved_base else config.get("revision")))
+        base_folder, base_revision = find_folder(base_name, None if moved_base else config.get("revision"))
+        base = load_full_model(base_name, version_of(base_folder, digest), base_revision)
     except UserError as error:
         raise UserError(f"{name} is an adapter, and its base model is missing. {error} {fix}") from None
-    # Adapters saved by plain peft have no such record.
-    if (folder / layout.BASE_RECORD).exists() and read_json(folder / layout.BASE_RECORD)["sha256"] != weights_digest(
-        base.model
-    ):
+    if digest and digest != weights_digest(base.model):
         raise UserError(f"{base_name} has different weights from the model that {name} was trained on. {fix}")
     if not (folder / layout.ADAPTER_WEIGHTS).exists():
         raise UserError(f"{name} has no {layout.ADAPTER_WEIGHTS}. Pickled weights are never loaded.")
+
+    # Fine-tuning may have added tokens or a chat template, or taught the model some of its dictionary's words.
+    has_own = (folder / "tokenizer.json").exists()
+    tokenizer = load_tokenizer(folder, base.model.config.is_encoder_decoder) if has_own else base.tokenizer
+    if len(tokenizer) > base.model.config.vocab_size:
+        base.model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    check_tokenizer(name, base.model.config, tokenizer)
+    if (folder / layout.GENERATION_CONFIG).exists():
+        base.model.generation_config = transformers.GenerationConfig.from_pretrained(folder)
     try:
         model = PeftModel.from_pretrained(base.model, str(folder), torch_device="cpu")
     except (ValueError, RuntimeError, SafetensorError) as error:
-        raise UserError(f"{name} doesn't load onto {base_name}: {first_line(error)}. {fix}") from None
-    # Fine-tuning may have given the tokenizer a chat template, or taught the model some of its dictionary's words.
-    has_own = (folder / "tokenizer.json").exists()
-    tokenizer = load_tokenizer(folder, model.config.is_encoder_decoder) if has_own else base.tokenizer
+        raise UserError(f"{name} doesn't fit {base_name}: {in_full(error)}.") from None
     return Loaded(model.eval(), tokenizer, name, folder, revision, base)
 
 
@@ -157,6 +210,7 @@ def save_adapter(model: PreTrainedModel, base: Loaded, folder: Path) -> None:
     config = model.peft_config["default"]
     config.base_model_name_or_path, config.revision = base.name, base.revision
     model.save_pretrained(folder, save_embedding_layers=False)
+    model.get_base_model().generation_config.save_pretrained(folder)
     (folder / layout.CARD_FILE).unlink()  # peft's blank card
     record = {"format": 1, "sha256": weights_digest(base.model)}
     (folder / layout.BASE_RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")

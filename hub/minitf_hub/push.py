@@ -1,15 +1,17 @@
 """Uploading a model or an adapter to the Hub, in one commit."""
 
 import json
+from fnmatch import fnmatch
+from itertools import starmap
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, HfApi, ModelCard, get_token
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
 import modeling_minitf
-from minitf_hub.card import THIS_FOLDER, make_card
-from minitf_hub.errors import UserError, command, first_line
+from minitf_hub.card import THIS_FOLDER, make_card, read_card
+from minitf_hub.errors import UserError, command, in_full
 from minitf_hub.files.text import read_json
 from minitf_hub.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_RECORD, CARD_FILE, CHAT_TEMPLATE, CTRANSLATE2_CONFIG
 from minitf_hub.loading import Loaded, load_model
@@ -42,15 +44,20 @@ def check_destination(repo: str) -> str:
         account = HfApi().whoami()
     except HfHubHTTPError as error:
         if error.response.status_code not in (401, 403):
-            raise UserError(f"The Hub can't check your login: {first_line(error)}. Check HF_ENDPOINT.") from None
+            raise UserError(f"The Hub can't check your login: {in_full(error)}. Check HF_ENDPOINT.") from None
         raise UserError("The Hub refused your token. Run `hf auth login` with a token that may write.") from None
-    if account.get("auth", {}).get("accessToken", {}).get("role") == "read":
-        raise UserError("Your Hub token may only read. Run `hf auth login` with a token that may write.")
     owners = [account["name"], *(organisation["name"] for organisation in account.get("orgs", []))]
     owner, _, name = repo.rpartition("/")
     if owner and owner.casefold() not in map(str.casefold, owners):
         raise UserError(f"You can't write to {owner} on the Hub. Your login covers: {', '.join(owners)}.")
-    return f"{owner or account['name']}/{name}"
+    owner = owner or account["name"]
+    token = account.get("auth", {}).get("accessToken", {})
+    scopes = token.get("fineGrained", {}).get("scoped", [])
+    writable = {each["entity"].get("name", "").casefold() for each in scopes if "repo.write" in each["permissions"]}
+    in_scope = not writable.isdisjoint([owner.casefold(), f"{owner}/{name}".casefold()])
+    if token.get("role") == "read" or (token.get("role") == "fineGrained" and not in_scope):
+        raise UserError(f"Your Hub token may only read {owner}/{name}. Run `hf auth login` with one that may write.")
+    return f"{owner}/{name}"
 
 
 def local_base_error(base: str, flag: str) -> UserError:
@@ -76,15 +83,19 @@ def push(folder: Path, repo: str, public: bool = False, base: str | None = None)
         api = HfApi()
         url = api.create_repo(repo, private=not public, exist_ok=True)
         other_kind = "config.json" if loaded.base else ADAPTER_CONFIG
-        if api.file_exists(repo, other_kind):
+        if other_kind in (present := api.list_repo_files(repo)):
             raise UserError(f"{repo} has a {other_kind}, and a repo can't hold both a model and an adapter.")
-        operations = [CommitOperationAdd(name, content) for name, content in contents(loaded, repo).items()]
-        api.create_commit(repo, operations, commit_message="Upload with MiniTF")
+        files = contents(loaded, repo)
+        ours = [name for name in present if "/" not in name and any(fnmatch(name, pattern) for pattern in SHARED)]
+        stale = [CommitOperationDelete(name) for name in ours if name not in files]
+        api.create_commit(
+            repo, [*stale, *starmap(CommitOperationAdd, files.items())], commit_message="Upload with MiniTF"
+        )
         private = api.model_info(repo).private
     except UserError as error:
         raise UserError(f"{error}\n{safe}") from None
     except Exception as error:  # the HTTP library, and so its errors, differ between versions of huggingface_hub
-        raise UserError(f"The upload to {repo} failed: {first_line(error)}.\n{safe}") from None
+        raise UserError(f"The upload to {repo} failed: {in_full(error)}.\n{safe}") from None
     return f"{url} ({'private' if private else 'public'})"
 
 
@@ -92,9 +103,9 @@ def contents(loaded: Loaded, repo: str) -> dict[str, Path | bytes]:
     """The files to upload. The card and an adapter's config name Hub ids where the folder's own have paths."""
     folder = loaded.folder
     files: dict[str, Path | bytes] = {path.name: path for pattern in SHARED for path in folder.glob(pattern)}
-    card = ModelCard.load(folder / CARD_FILE) if (folder / CARD_FILE).exists() else None
+    card = read_card(folder)
     if card is None or ("minitf" not in (card.data.get("tags") or []) and loaded.base):
-        card = make_card(loaded, None, loaded.base)  # plain peft's blank card names the base by its path
+        card = make_card(loaded, None, loaded.base).render()  # plain peft's blank card names the base by its path
     card.text = card.text.replace(THIS_FOLDER, f'model_id = "{repo}"')
     if base := loaded.base:
         card.data["base_model"] = base.name

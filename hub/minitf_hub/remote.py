@@ -1,12 +1,13 @@
 """Reaching the Hugging Face Hub, or finding out quickly that it can't be reached."""
 
 from pathlib import Path
+from typing import Any
 
-from huggingface_hub import constants, get_session, snapshot_download
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
+from huggingface_hub import HfApi, constants, get_session, snapshot_download
+from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
-from minitf_hub.errors import UserError, first_line
+from minitf_hub.errors import UserError, in_full
 
 PROBE_SECONDS = 5
 
@@ -27,6 +28,14 @@ def unreachable(context: str) -> UserError:
     )
 
 
+def is_public(repo: str, kind: str) -> bool:
+    """A private repo's name is private too. So is one that can't be checked."""
+    try:
+        return reachable() and HfApi().repo_info(repo, repo_type=kind).private is False
+    except Exception:
+        return False
+
+
 def find_folder(name: str, revision: str | None = None, weights: bool = True) -> tuple[Path, str | None]:
     """The folder that holds a model and, if `name` is a Hub id, the commit that was fetched."""
     path = Path(name).expanduser()
@@ -43,12 +52,18 @@ def find_folder(name: str, revision: str | None = None, weights: bool = True) ->
     try:
         # No .py files: our commands run the installed code, never a repo's.
         patterns = ["*.json", "*.jinja", "README.md", *["*.safetensors", "model.bin"] * weights]  # .bin: CTranslate2's
-        folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, local_files_only=not online))
+        twins = ["consolidated*", "original/*"]  # the same weights again, in their maker's own format
+        choice: dict[str, Any] = {"allow_patterns": patterns, "ignore_patterns": twins, "local_files_only": not online}
+        folder = Path(snapshot_download(name, revision=revision, **choice))
+    except GatedRepoError:
+        raise UserError(
+            f"{name} is gated. Accept its terms at {constants.ENDPOINT}/{name}, with the account of `hf auth login`."
+        ) from None
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
         if not online:
             raise unreachable(f"{name} isn't a folder here") from None
         raise UserError(
-            f"{name} is neither a folder nor a Hub model that you can read ({first_line(error)}). "
+            f"{name} is neither a folder nor a Hub model that you can read ({in_full(error)}). "
             "For a private one, log in first: hf auth login"
         ) from None
     return folder, folder.name

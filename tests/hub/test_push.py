@@ -10,7 +10,10 @@ import pytest
 from huggingface_hub import ModelCard, constants
 from transformers import AutoModel, AutoTokenizer
 
-from running import QUICK, TINY, minitf, results_of, without_our_package
+from minitf_hub.remote import find_folder
+
+from running import MINITF, QUICK, TINY, in_process, minitf, results_of, without_our_package
+from stand_in_hub import Repo
 from toy import toy_pairs
 
 
@@ -131,3 +134,48 @@ def test_a_hub_that_never_answers_fails_and_names_hf_endpoint(trained, monkeypat
         monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
         minitf("push", trained, "toy").refused("HF_ENDPOINT", "is safe in")
         minitf("translate", "somebody/model", "书").refused("HF_ENDPOINT")
+
+
+def test_pushing_again_removes_our_stale_files_and_nobody_elses(hub, trained):
+    minitf("export", trained, "fast", "--format", "ctranslate2").succeeded()
+    minitf("push", "fast", "toy").succeeded()
+    hub.repos["learner/toy"].commit({"LICENSE": b"mine", "extra/config.json": b"{}"})
+    minitf("push", trained, "toy").succeeded()
+    files = hub.repos["learner/toy"].files.keys()
+    assert {"LICENSE", "extra/config.json"} <= files and not {"model.bin", "minitf_config.json"} & files
+    assert minitf("translate", "learner/toy", "我买书。").succeeded().out == "I buy the book.\n"
+
+
+@pytest.mark.parametrize(
+    ("scope", "right", "allowed"),
+    [
+        ("learner", "write", True),
+        ("learner/toy", "write", True),
+        ("learner", "content.read", False),
+        ("learner/other", "write", False),
+    ],
+)
+def test_a_fine_grained_token_needs_the_right_to_write_this_repo(hub, trained, scope, right, allowed):
+    hub.role, hub.scopes = "fineGrained", [{"entity": {"name": scope}, "permissions": [f"repo.{right}"]}]
+    run = minitf("push", trained, "toy")
+    run.succeeded() if allowed else run.refused("may only read")
+
+
+def test_a_gated_model_is_called_gated_and_a_private_base_is_not_named_in_the_card(hub, trained, toy_file):
+    minitf("push", trained, "secret").succeeded()
+    minitf("train", "--from", "learner/secret", "--data", toy_file, "--steps", 1, *QUICK).succeeded()
+    assert "secret" not in Path("runs/finetune/README.md").read_text(encoding="utf-8")
+    hub.repos["somebody/gated"] = Repo(private=False, gated=True)
+    hub.repos["somebody/gated"].commit({"config.json": b"{}"})
+    minitf("translate", "somebody/gated", "书").refused("is gated. Accept its terms")
+
+
+def test_weights_in_their_makers_own_format_are_not_downloaded(hub):
+    hub.repos["somebody/mistral"] = Repo(private=False)
+    hub.repos["somebody/mistral"].commit(dict.fromkeys(("model.safetensors", "consolidated.safetensors"), b"weights"))
+    assert [file.name for file in find_folder("somebody/mistral")[0].iterdir()] == ["model.safetensors"]
+
+
+def test_work_on_a_local_adapter_makes_no_request(hub, adapter):
+    run = in_process(*MINITF, "translate", adapter, "我买书。").succeeded()
+    assert not hub.requests and "trust_remote_code" not in run.err and "kernel" not in run.err

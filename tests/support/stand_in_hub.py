@@ -16,10 +16,11 @@ REPO = r"(?P<repo>[^/]+/[^/]+)"
 @dataclass
 class Repo:
     private: bool
+    gated: bool = False
     commits: dict = field(default_factory=dict)  # sha to {path: bytes}, oldest first
 
     def commit(self, files):
-        tree = self.files | files
+        tree = {name: content for name, content in (self.files | files).items() if content is not None}
         sha = hashlib.sha1(repr((len(self.commits), tree)).encode()).hexdigest()
         self.commits[sha] = tree
         return sha
@@ -42,6 +43,7 @@ class StandInHub(ThreadingHTTPServer):
 
     def reset(self):
         self.repos, self.blobs, self.fail_commits, self.role = {}, {}, False, "write"
+        self.scopes, self.requests = [], []
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -49,6 +51,7 @@ class Handler(BaseHTTPRequestHandler):
         self.body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
         self.logged_in = self.headers.get("Authorization") == f"Bearer {TOKEN}"
         path = unquote(urlparse(self.path).path)
+        self.server.requests.append(path)
         for pattern, action in (
             (r"/api/whoami-v2", self.whoami),
             (r"/api/repos/create", self.create),
@@ -95,7 +98,8 @@ class Handler(BaseHTTPRequestHandler):
     def whoami(self):
         if not self.logged_in:
             return self.refuse(401, "Unauthorized")
-        self.reply({"name": USER, "orgs": [], "auth": {"accessToken": {"role": self.server.role}}})
+        token = {"role": self.server.role, "fineGrained": {"scoped": self.server.scopes}}
+        self.reply({"name": USER, "orgs": [], "auth": {"accessToken": token}})
 
     def create(self):
         if not self.logged_in:
@@ -133,6 +137,8 @@ class Handler(BaseHTTPRequestHandler):
                 files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
             elif line["key"] == "lfsFile":
                 files[line["value"]["path"]] = self.server.blobs[line["value"]["oid"]]
+            elif line["key"] == "deletedFile":
+                files[line["value"]["path"]] = None
         sha = self.repo.commit(files)
         self.reply({"commitOid": sha, "commitUrl": f"{self.server.url}/{self.repo_id}/commit/{sha}"})
 
@@ -156,6 +162,8 @@ class Handler(BaseHTTPRequestHandler):
         self.reply({"id": self.repo_id, "sha": self.sha, "private": self.repo.private, "siblings": siblings})
 
     def resolve(self, name):
+        if self.repo.gated:
+            return self.refuse(403, "GatedRepo")
         if name not in self.files:
             return self.refuse(404, "EntryNotFound", X_Repo_Commit=self.sha)
         self.reply(self.files[name], ETag=f'"{hashlib.sha1(self.files[name]).hexdigest()}"', X_Repo_Commit=self.sha)

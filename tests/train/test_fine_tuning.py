@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 from torch.testing import assert_close
 from transformers import AutoModel, AutoTokenizer
 
+from minitf_hub import load
 from minitf_train import loop
 
 from running import QUICK, minitf, results_of, snapshot, weights_of
@@ -130,3 +131,24 @@ def test_rehearsal_keeps_the_old_domain_and_its_score_is_printed(public, trained
     old = write_pairs(Path("old.tsv"), toy_pairs()[:50])
     kept, forgotten = (minitf("evaluate", each, "--data", old, "--json").json()["chrf"] for each in ("run", "off"))
     assert kept > forgotten + 20
+
+
+def test_an_adapter_and_its_merge_decode_as_its_recipe_says(trained, shouting_file):
+    fine_tune(
+        trained, shouting_file, "--lora", "--steps", 1, "--decoding.beams", 3, "--decoding.length-penalty", 0.5
+    ).succeeded()
+    minitf("export", "run", "merged", "--format", "merged").succeeded()
+    for settings in (load(folder).model.generation_config for folder in ("run", "merged")):
+        assert (settings.num_beams, settings.length_penalty) == (3, 0.5)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_plain_peft_adapter_with_added_tokens_loads(pretrained):
+    model, tokenizer = AutoModel.from_pretrained(pretrained), AutoTokenizer.from_pretrained(pretrained)
+    tokenizer.add_tokens(["<call>", "<end>"])
+    model.resize_token_embeddings(len(tokenizer))
+    model = get_peft_model(model, LoraConfig(task_type="CAUSAL_LM", target_modules=["q_proj"], init_lora_weights=False))
+    for part in (model, tokenizer):
+        part.save_pretrained("plain")
+    batch = tokenizer("We <call>", return_tensors="pt")
+    assert_close(load("plain").model(**batch).logits, model.eval()(**batch).logits)

@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 import shutil
 import signal
 import sys
@@ -7,12 +8,14 @@ from pathlib import Path
 
 import pytest
 import torch
+from huggingface_hub import ModelCard
 from torch.testing import assert_close
 
 from minitf_train import loop, trainer
 from minitf_train.checkpoint import read_record
+from modeling_minitf import MiniTFTokenizer
 
-from running import TINY, in_process, metrics_of, minitf, results_of, snapshot, weights_of
+from running import QUICK, TINY, in_process, metrics_of, minitf, results_of, snapshot, weights_of
 from toy import toy_pairs, write_pairs
 
 RUN = (*TINY, "--steps", 30, "--model.dropout", 0.1, "--checks.checkpoint-seconds", 0)  # an epoch is 17 steps
@@ -119,8 +122,7 @@ def test_changed_data_or_architecture_is_refused_by_name_and_nothing_is_lost(unb
     minitf(*RESUME, "--data", write_pairs(tmp_path / "less.tsv", toy_pairs()[1:])).refused("--data", "less.tsv")
     minitf(*RESUME, "--test", write_pairs(tmp_path / "t.tsv", toy_pairs()[:5])).refused("--test", "doesn't hold what")
     assert snapshot("run") == before
-    minitf(*RESUME, "--data", shutil.copy(toy_file, "moved.tsv")).succeeded()
-    assert_same_run("run", unbroken)
+    minitf(*RESUME, "--data", shutil.copy(toy_file, "moved.tsv"), "--steps", 31).succeeded()
 
 
 def test_a_model_whose_checkpoint_was_deleted_is_not_trained_over(unbroken):
@@ -169,3 +171,88 @@ def test_weights_that_lack_a_parameter_are_never_saved_as_the_model(toy_file, mo
     monkeypatch.setattr(trainer, "fit", losing_one)
     start(toy_file, *TINY, "--steps", 2).refused("another architecture", "encoder.norm.weight")
     assert not Path("run/model.safetensors").exists()
+
+
+def test_a_spent_budget_is_refused_and_nothing_is_rewritten(unbroken):
+    shutil.copytree(unbroken, "run")
+    before = snapshot("run")
+    for flags in ((), ("--steps", 10), ("--epochs", 1), ("--decoding.beams", 2)):
+        minitf(*RESUME, *flags).refused("nothing left to train", "--resume --output-dir run --")
+    assert snapshot("run") == before
+
+
+def test_resuming_and_exporting_keep_what_the_user_wrote_in_the_card_and_refresh_the_rest(unbroken):
+    card = shutil.copytree(unbroken, Path("run")) / "README.md"
+    mine = "这是我为自己的小说训练的翻译模型，请不要用于正式的场合。" * 3
+    text = (
+        card.read_text(encoding="utf-8")
+        .replace("## Use", f"{mine}\n\n## Usage")
+        .replace("tags:", "license: mit\ntags:")
+    )
+    card.write_bytes(text.replace("\n", "\r\n").encode("gbk"))
+    minitf(*RESUME, "--steps", 150).succeeded()
+    minitf("export", "run", "fast", "--format", "ctranslate2").succeeded()
+    bleu = results_of("run")["test"]["bleu"]
+    for folder in ("run", "fast"):
+        new = ModelCard.load(Path(folder, "README.md"))
+        assert f"{mine}\n\n## Usage\n" in new.text and "## Use\n" not in new.text and new.data.license == "mit"
+        assert (
+            re.findall(r"- BLEU ([\d.]+)", new.text) == [f"{bleu:.1f}"]
+            and new.data.eval_results[0].metric_value == bleu
+        )
+        assert ("AutoModel" in new.text) == (folder == "run")
+
+
+def test_a_card_with_broken_yaml_is_named_before_any_training(unbroken):
+    shutil.copytree(unbroken, "run")
+    Path("run/README.md").write_text("---\ntags: [a\n---\nMine.", encoding="utf-8")
+    for arguments in ((*RESUME, "--steps", 40), ("export", "run", "out", "--format", "merged")):
+        minitf(*arguments).refused("README.md: the YAML")
+    assert saved_progress()["step"] == 30
+
+
+def test_the_model_that_resuming_replaces_is_kept_and_its_adapters_load_and_resume(unbroken, toy_file):
+    shutil.copytree(unbroken, "run")
+    minitf("train", "--from", "run", "--lora", "--data", toy_file, "--steps", 2, *QUICK).succeeded()
+    before = minitf("translate", "runs/lora", "我买书。").succeeded().out
+    minitf(*RESUME, "--steps", 100).succeeded()
+    [earlier] = Path("run/earlier").iterdir()
+    assert_close(weights_of(earlier), weights_of(unbroken), atol=0, rtol=0)
+    assert minitf("translate", "runs/lora", "我买书。").succeeded().out == before
+    minitf("train", "--resume", "--output-dir", "runs/lora", "--steps", 3).succeeded()
+    minitf("translate", "runs/lora", "我买书。").succeeded()
+
+
+def test_ctrl_c_while_scoring_leaves_the_earlier_model_whole_and_resuming_finishes(unbroken, monkeypatch):
+    shutil.copytree(unbroken, "run")
+    with monkeypatch.context() as patched:
+        patched.setattr(trainer, "score", lambda *_: signal.raise_signal(signal.SIGINT))
+        minitf(*RESUME, "--steps", 35).refused("Interrupted")
+    for name in ("model.safetensors", "results.json", "README.md"):
+        assert Path("run", name).read_bytes() == (unbroken / name).read_bytes()
+    minitf(*RESUME).succeeded()
+    assert results_of("run")["steps"] == 35
+
+
+def test_a_run_inside_its_data_folder_resumes_even_with_a_damaged_log_and_its_files_follow_the_umask(toy_file):
+    shutil.copy(toy_file, ".")
+    start(".", *TINY, "--steps", 2).succeeded()
+    log = Path("run/metrics.jsonl")
+    log.write_bytes(b"\0\0\xff}\n[1]\n" + log.read_bytes())
+    minitf("doctor", "run").succeeded()
+    minitf(*RESUME, "--steps", 3).succeeded()
+    minitf("export", "run", "out", "--format", "merged").succeeded()
+    modes = {
+        Path(name).stat().st_mode for name in ("run/model.safetensors", "out/model.safetensors", "run/recipe.toml")
+    }
+    assert len(modes) == 1
+
+
+def test_a_full_disk_in_a_librarys_own_words_is_a_message(toy_file, trained, monkeypatch):
+    def full(*_, **__):
+        raise Exception("No space left on device (os error 28)")
+
+    monkeypatch.setattr(MiniTFTokenizer, "save_pretrained", full)
+    start(toy_file).refused("Free some disk space")
+    minitf("export", trained, "out", "--format", "merged").refused("The disk is full")
+    assert not Path("out").exists()

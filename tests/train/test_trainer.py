@@ -9,6 +9,7 @@ from torch.testing import assert_close
 from transformers import AutoModel, AutoTokenizer
 
 from minitf_train.distributed import devices
+from minitf_train.scoring import bleu_for
 
 from running import QUICK, TINY, TINY_LM, metrics_of, minitf, results_of, snapshot, weights_of
 from samples import save, tsv
@@ -216,3 +217,17 @@ def test_evaluate_gives_sacrebleus_scores_for_every_row(trained):
     assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(*arguments).score, abs=0.01)
     assert scores["chrf"] == pytest.approx(sacrebleu.corpus_chrf(*arguments).score, abs=0.01)
     assert (scores["pairs"], scores["placeholders_kept"]) == (7, 1)
+
+
+def test_evaluate_leaves_out_empty_references_and_explains_a_bleu_of_zero(trained):
+    scores = minitf(
+        "evaluate", trained, "--data", save("a.tsv", tsv([*toy_pairs()[:5], ("我买书。", "")])), "--json"
+    ).json()
+    assert (scores["pairs"], scores["left_out"], scores["bleu"]) == (5, 1, 100)
+    short = save("b.tsv", tsv([("zh", "en"), ("书", "book"), ("鱼", "the fish")]))
+    assert "go by chrF" in minitf("evaluate", trained, "--data", short).succeeded().out
+
+
+@pytest.mark.parametrize("language", ["wuu", "lzh", "th"])
+def test_a_language_without_spaces_is_scored_by_its_characters(language):
+    assert 50 < bleu_for(language).corpus_score(["学而时习之不亦乐乎"], [["学而时习之不亦说乎"]]).score < 100

@@ -23,6 +23,7 @@ def train(
     recipe: str | Path | None = None,
     *,
     output_dir: str | Path | None = None,
+    device: str | None = None,
     resume: bool = False,
     push_to_hub: str | None = None,
     public: bool = False,
@@ -54,7 +55,7 @@ def train(
 
         from minitf_train.trainer import run_training
 
-        run = run_training(request, folder, trackers)
+        run = run_training(request, folder, trackers, device)
     if push_to_hub and folder:
         return replace(run, summary=f"{run.summary}\nUploaded to {push(folder, push_to_hub, public)}")
     return run

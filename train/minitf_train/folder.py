@@ -2,17 +2,21 @@
 
 import html
 import shutil
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
+from threading import Event, current_thread, main_thread
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from minitf_hub.console import say
 from minitf_hub.errors import UserError
-from minitf_hub.layout import RECIPE_FILE, resume_command
+from minitf_hub.files.output import follow_umask, new_folder
+from minitf_hub.layout import EARLIER, RECIPE_FILE, RESULTS_FILE, resume_command
 
 CHECKPOINT = "checkpoint"
 STATE_FILE = f"{CHECKPOINT}/state.safetensors"
@@ -68,13 +72,6 @@ def claim(wanted: Path | None, name: str, resume: bool) -> Iterator[Path]:
                     folder.rmdir()
 
 
-def clear_checkpoint(folder: Path) -> None:
-    """A run that was killed before its first checkpoint may have left tokens of other data."""
-    shutil.rmtree(folder / TOKENIZER, ignore_errors=True)
-    for path in (folder / CHECKPOINT).glob("*.tokens"):
-        path.unlink()
-
-
 def first_free(name: str) -> Path:
     for number in count(1):
         folder = Path("runs", name if number == 1 else f"{name}-{number}")
@@ -86,14 +83,40 @@ def first_free(name: str) -> Path:
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """Files written to the yielded folder move into `folder` only once all of them are whole."""
+def staged(folder: Path, replaced: str | None) -> Iterator[Path]:
+    """Files written to the yielded folder move into `folder` together, once all of them are whole.
+
+    The model that was there is kept under the name `replaced`, since adapters may have been made from it.
+    """
     stage = folder / CHECKPOINT / "stage"
     shutil.rmtree(stage, ignore_errors=True)
     stage.mkdir()
     try:
         yield stage
-        for file in stage.iterdir():
-            file.replace(folder / file.name)
+        follow_umask(stage)
+        names = sorted((file.name for file in stage.iterdir()), key=RESULTS_FILE.__eq__)  # it marks the run as ended
+        if replaced and not (earlier := folder / EARLIER / replaced).exists():
+            with new_folder(earlier) as copy:
+                for name in filter(
+                    lambda name: (folder / name).exists(), {*names, *(p.name for p in folder.glob("*.py"))}
+                ):
+                    shutil.copy(folder / name, copy)
+            say(f"The model that this one replaces is kept in {earlier}, where its adapters find it.")
+        with stop_requests():
+            for name in names:
+                (stage / name).replace(folder / name)
     finally:
         shutil.rmtree(stage, ignore_errors=True)
+
+
+@contextmanager
+def stop_requests() -> Iterator[Event]:
+    """Ctrl-C and SIGTERM wait until what is being done is whole. Only the main thread gets them."""
+    stop = Event()
+    numbers = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
+    previous = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,13 +1,10 @@
 """The training loop. It knows nothing of languages or LoRA: only examples, a model and a budget."""
 
 import math
-import signal
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, nullcontext
 from functools import lru_cache
 from pathlib import Path
-from threading import Event, current_thread, main_thread
 
 import numpy as np
 import torch
@@ -20,7 +17,7 @@ from minitf_train.checkpoint import State
 from minitf_train.data.batches import Dataset, fixed_batches
 from minitf_train.distributed.fsdp import gather_full
 from minitf_train.distributed.processes import micro_batches, sync_step
-from minitf_train.folder import METRICS_FILE, STATE_FILE
+from minitf_train.folder import METRICS_FILE, STATE_FILE, stop_requests
 from minitf_train.monitor import Monitor, Sample
 from minitf_train.optim import lr_multiplier
 from minitf_train.recipes.schema import ResolvedRecipe
@@ -139,16 +136,3 @@ def fit(
         save()
     if fraction < 1:
         say(f"Stopped early: the model has been overfitting since step {progress.best_step:,}, whose weights are kept.")
-
-
-@contextmanager
-def stop_requests() -> Iterator[Event]:
-    """Ctrl-C and SIGTERM let the step finish, so that what is saved is consistent. Only the main thread gets them."""
-    stop = Event()
-    numbers = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
-    previous = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
-    try:
-        yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
 from minitf_hub.errors import UserError
-from minitf_hub.loading import CLASSES, Loaded
+from minitf_hub.loading import CLASSES, Loaded, import_bitsandbytes, vocabulary_record
 from minitf_train.data.batches import Dataset
 from minitf_train.optim import make_optimizer
 from minitf_train.recipes.schema import Adapter, Model, Recipe, ResolvedRecipe
@@ -40,6 +40,7 @@ def new_model(recipe: Recipe, task: Task, tokenizer: PreTrainedTokenizerFast, ba
     else:
         source = {"source_vocab_size": len(tokenizer.source)} if isinstance(tokenizer, MiniTFTokenizer) else {}
         config = make_config(task.config_class, recipe.model, vocab_size=len(tokenizer), **source)
+        config.vocabulary = vocabulary_record(tokenizer, len(tokenizer))
     torch.manual_seed(recipe.seed)
     model = CLASSES[config.model_type](config)
     model.generation_config = task.generation_config(recipe, config, base)
@@ -53,6 +54,7 @@ def new_model(recipe: Recipe, task: Task, tokenizer: PreTrainedTokenizerFast, ba
 
 def add_adapter(model: PreTrainedModel, adapter: Adapter) -> PreTrainedModel:
     """LoRA: each chosen matrix W is frozen, and a low-rank change B·A to it is trained instead."""
+    import_bitsandbytes()
     from peft import LoraConfig, get_peft_model
 
     layers = {name for name, layer in model.named_modules() if isinstance(layer, nn.Linear | nn.Embedding)}

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +37,8 @@ class Monitor:
             disable=not (self.active and sys.stderr.isatty()),  # a log gets the validation lines only
         )
         if self.active:  # Steps after the checkpoint are about to be taken again.
-            lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
-            kept = (line for line in lines if line.endswith(b"}\n") and json.loads(line)["step"] <= progress.step)
-            write_atomically(path, b"".join(kept))
+            kept = (line for line in read_log(path) if line["step"] <= progress.step)
+            write_atomically(path, "".join(json.dumps(line) + "\n" for line in kept).encode())
 
     def step(self, fraction: float, **figures: float | None) -> None:
         progress = self.progress
@@ -69,3 +69,13 @@ class Monitor:
 
     def close(self) -> None:
         self.bar.close()
+
+
+def read_log(path: Path) -> list[dict[str, Any]]:
+    """The lines that are whole. The last may be half written, and after a crash any may be damaged."""
+    log = []
+    for text in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValueError):
+            if isinstance(line := json.loads(text), dict) and isinstance(line.get("step"), int):
+                log.append(line)
+    return log

@@ -15,12 +15,12 @@ from minitf_hub.files.languages import primary
 from minitf_hub.files.pairs import Pair
 from minitf_train.data.batches import Dataset, fixed_batches
 from modeling_minitf import MiniTFTokenizer
-from modeling_minitf.protected import atoms, lost
+from modeling_minitf.protected import CHINESE_LANGUAGES, UNSPACED_LANGUAGES, atoms, lost
 from modeling_minitf.translation import Translation
 
 # BLEU counts words, and these languages don't put spaces around them.
-TOKENIZERS = {"zh": "zh", "yue": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
-TOKENIZERS |= dict.fromkeys(("th", "lo", "km", "my", "bo"), "char")
+TOKENIZERS = dict.fromkeys(UNSPACED_LANGUAGES, "char") | dict.fromkeys(CHINESE_LANGUAGES, "zh")
+TOKENIZERS |= {"ja": "ja-mecab", "ko": "ko-mecab"}
 
 
 def bleu_for(language: str) -> BLEU:
@@ -41,10 +41,12 @@ class TranslationScores(evaluate.Metric):
 
     def _compute(self, predictions: list[str], references: list[str], language: str) -> dict[str, Any]:
         scores: dict[str, Any] = {}
-        for name, metric in (("bleu", bleu_for(language)), ("chrf", CHRF())):
+        bleu = bleu_for(language)
+        for name, metric in (("bleu", bleu), ("chrf", CHRF())):
             scores[name] = round(metric.corpus_score(predictions, [references]).score, 2)
             scores[f"{name}_signature"] = str(metric.get_signature())
-        return scores
+        longest = max(len(bleu.tokenizer(reference).split()) for reference in references)
+        return scores | ({"too_short_for_bleu": True} if scores["bleu"] == 0 and longest < 4 else {})
 
 
 def score_translations(

@@ -1,7 +1,7 @@
 """One run, top to bottom: read, tokenize, size, build, fit, save, score."""
 
-import errno
 import json
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -9,40 +9,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import transformers
 from accelerate import Accelerator
-from safetensors import SafetensorError
 from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
 from minitf_hub import load
-from minitf_hub.card import credited_datasets, write_card
+from minitf_hub.card import credited_datasets, current_card, make_card, read_card, read_results
 from minitf_hub.console import say
-from minitf_hub.errors import UserError, first_line
-from minitf_hub.files.output import write_atomically
+from minitf_hub.errors import UserError, first_line, is_disk_full, is_out_of_memory
 from minitf_hub.layout import RECIPE_FILE, RESULTS_FILE, resume_command
-from minitf_hub.loading import Loaded, load_base, load_tokenizer, on_best_device, save_adapter, weights_digest
-from minitf_train.checkpoint import State, read_record
-from minitf_train.distributed.devices import (
-    describe_hardware,
-    is_out_of_memory,
-    launched_with_engine,
-    start_accelerator,
-)
+from minitf_hub.loading import Loaded, load_base, load_model, load_tokenizer, on_device, save_adapter, weights_digest
+from minitf_train.checkpoint import Progress, State, read_record
+from minitf_train.data.batches import Dataset
+from minitf_train.distributed.devices import describe_hardware, launched_with_engine, start_accelerator
 from minitf_train.distributed.processes import on_main_process, prepare_distributed, teardown
 from minitf_train.doctor.data_checks import DataSample, rare_share
 from minitf_train.doctor.examination import examine, read_run, render_report
 from minitf_train.doctor.finding import describe
 from minitf_train.doctor.model_checks import check_causality
-from minitf_train.folder import (
-    CHECKPOINT,
-    DATA_SAMPLE_FILE,
-    REPORT_FILE,
-    STATE_FILE,
-    TOKENIZER,
-    Run,
-    clear_checkpoint,
-    staged,
-)
+from minitf_train.folder import CHECKPOINT, DATA_SAMPLE_FILE, REPORT_FILE, STATE_FILE, TOKENIZER, Run, staged
 from minitf_train.loop import Diverged, fit
 from minitf_train.model import new_model, tokens_per_second, use_fastest_attention, with_weights
 from minitf_train.recipes.request import check_identity, check_settings, flat_settings, load_resolved, save_recipe
@@ -67,14 +53,14 @@ class Prepared:
     counts: dict[str, Any]  # of the data, for results.json
 
 
-def run_training(request: Recipe, claimed: Path | None, trackers: Sequence[str] = ()) -> Run:
+def run_training(request: Recipe, claimed: Path | None, trackers: Sequence[str] = (), device: str | None = None) -> Run:
     """`claimed` is the run's folder, which only the main process knows at first."""
     transformers.logging.disable_progress_bar()
-    accelerator, task = start_accelerator(request.precision, trackers, claimed), TASKS[request.task]
+    accelerator, task = start_accelerator(request.precision, trackers, claimed, device), TASKS[request.task]
     folder = on_main_process(accelerator, lambda: claimed or Path())
     with advice_on_failure(request, folder):
         stored = on_main_process(accelerator, lambda: load_resolved(folder) if (folder / STATE_FILE).exists() else None)
-        base = on_main_process(accelerator, lambda: load_base(request.from_) if request.from_ else None)
+        base = on_main_process(accelerator, lambda: load_start(request, folder))
         prepared = on_main_process(accelerator, lambda: prepare(accelerator, task, request, stored, base, folder))
     recipe, tokenizer, encoded = prepared.recipe, prepared.tokenizer, prepared.encoded
 
@@ -106,20 +92,36 @@ def run_training(request: Recipe, claimed: Path | None, trackers: Sequence[str] 
             return Run(folder)
 
         model = with_weights(new_model(recipe, task, tokenizer, base), weights)  # whole, and unwrapped
-        with staged(folder) as stage:
+        replaced = (
+            load_model(str(folder), base.name if base and recipe.lora else None) if read_results(folder) else None
+        )
+        with staged(folder, weights_digest(replaced.model)[:12] if replaced else None) as stage:
             if base and recipe.lora:
                 save_adapter(model, base, stage)
             else:
                 model.save_pretrained(stage)
             tokenizer.save_pretrained(stage)
-        return score(task, prepared, state, base, describe_hardware(accelerator), folder)
+            saved = load(stage, device=accelerator.device.type)  # it is scored as users will load it
+            results, summary = score(task, prepared, state, saved, base, describe_hardware(accelerator))
+            (stage / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
+            make_card(saved, results, base).save(stage, current_card(replaced, base) if replaced else None)
+            record = replace(read_run(folder), results=results)
+            findings = examine(record, saved.model, saved.tokenizer)
+            (stage / REPORT_FILE).write_text(render_report(record, findings), encoding="utf-8")
+        return Run(folder, results, f"{summary}\n\n{describe(findings)}")
+
+
+def load_start(request: Recipe, folder: Path) -> Loaded | None:
+    """The model to fine-tune. For a resumed run, that is the model as it was when the run began."""
+    identity = read_record(folder / STATE_FILE)["identity"] if (folder / STATE_FILE).exists() else {}
+    return load_base(request.from_, identity.get("from")) if request.from_ else None
 
 
 def prepare(
     accelerator: Accelerator,
     task: Task,
     request: Recipe,
-    stored: Recipe | None,
+    stored: ResolvedRecipe | None,
     base: Loaded | None,
     folder: Path,
 ) -> Prepared:
@@ -132,8 +134,7 @@ def prepare(
     if stored:
         check_settings(stored, request, folder)
         check_identity(read_record(folder / STATE_FILE)["identity"], identity, request)
-    else:
-        clear_checkpoint(folder)
+        read_card(folder)  # a broken one should fail now, and not after training
 
     if base:
         tokenizer = deepcopy(base.tokenizer)  # the task may add to it
@@ -155,6 +156,8 @@ def prepare(
     found = data.settings | {"model.max_position_embeddings": context, "batch.context": context}
     recipe = resolve(request, task, found, train, base.model.config if base else None, speed)
     tokenizer.model_max_length = recipe.model.max_position_embeddings
+    if stored:
+        refuse_if_spent(recipe, stored, train, folder)
     save_recipe(recipe, folder / RECIPE_FILE)
 
     counts = encoded.counts | {
@@ -169,14 +172,16 @@ def prepare(
     return Prepared(recipe, tokenizer, encoded, identity, counts)
 
 
-def score(task: Task, prepared: Prepared, state: State, base: Loaded | None, hardware: str, folder: Path) -> Run:
-    """Score the model as users will load it, and write the results, the card and the report."""
+def score(
+    task: Task, prepared: Prepared, state: State, saved: Loaded, base: Loaded | None, hardware: str
+) -> tuple[dict[str, Any], str]:
+    """The content of results.json, and the samples and scores in words."""
     say("Scoring the held-out data.")
-    saved, held_out = load(folder), prepared.encoded.held_out
+    held_out = prepared.encoded.held_out
     test, samples = task.score(saved, held_out["test"], with_samples=True)
     only_validated = held_out["test"] is held_out["valid"]
     valid = test if only_validated else task.score(saved, held_out["valid"])[0]
-    before = task.score(on_best_device(base), held_out["test"])[0] if base else None
+    before = task.score(on_device(base, saved.model.device.type), held_out["test"])[0] if base else None
     models = {"before": base, "after": saved} if base and "old" in held_out else {}
     old = {when: task.score(model, held_out["old"])[0] for when, model in models.items()}
     progress, (trained, total) = state.progress, state.count_parameters()
@@ -196,19 +201,27 @@ def score(task: Task, prepared: Prepared, state: State, base: Loaded | None, har
         "hardware": hardware,
         "data": prepared.counts,
     }
-    with staged(folder) as stage:
-        (stage / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
-        write_card(stage, saved, results, base=base)
-    record = read_run(folder)
-    findings = examine(record, saved.model, saved.tokenizer)
-    write_atomically(folder / REPORT_FILE, render_report(record, findings).encode())
-
     if unfinished := test.get("unfinished"):
         say(f"{unfinished:,} of the model's texts reached the length limit before they ended.")
     lines = [f"Before: {task.summarise(before)}"] if before else []
     lines.append(f"{'After: ' if before else 'Validation:' if only_validated else 'Test:'} {task.summarise(test)}")
     lines += [f"The old domain, {when + ':':<7} {task.summarise(scores)}" for when, scores in old.items()]
-    return Run(folder, results, summary="\n".join([*samples, "", *lines, "", describe(findings)]))
+    return results, "\n".join([*samples, "", *lines])
+
+
+def refuse_if_spent(recipe: ResolvedRecipe, stored: ResolvedRecipe, train: Dataset, folder: Path) -> None:
+    """A run that was stopped while it saved or scored still has that to do."""
+    progress, results = Progress(**read_record(folder / STATE_FILE)["progress"]), read_results(folder)
+    batches = len(train.batches(recipe.batch, np.random.default_rng([recipe.seed, progress.epoch])))
+    used, (amount, unit) = progress.budget_fraction(recipe, batches), recipe.budget
+    ended = results is not None and results["steps"] == progress.step
+    overfitted = 0 < recipe.checks.patience <= progress.overfitted
+    if (ended and (used >= 1 or overfitted)) if recipe.budget == stored.budget else used >= 1:
+        raise UserError(
+            f"The run in {folder} has used {used * amount:.4g} {unit}{', and stopped early' * overfitted}, so there is "
+            f"nothing left to train. A budget counts from the run's start. To train on:\n  "
+            f"{resume_command(folder, f'--{unit}', math.ceil(2 * max(1, used) * amount))}"
+        )
 
 
 def refuse_a_leak(model: PreTrainedModel) -> None:
@@ -245,8 +258,8 @@ def advice_on_failure(recipe: Recipe, folder: Path) -> Iterator[None]:
         raise UserError(
             f"{error}. The usual cause is too high a learning rate; in fp16, also try --precision fp32. {lower}"
         ) from None
-    except (OSError, SafetensorError, MemoryError, RuntimeError) as error:
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG) or isinstance(error, SafetensorError):
+    except Exception as error:
+        if is_disk_full(error):
             raise UserError(
                 f"Can't write to {folder}: {first_line(error)}. Free some disk space. {how_to_resume()}"
             ) from None

@@ -9,15 +9,13 @@ from typing import Any
 import torch
 from transformers import BitsAndBytesConfig, PreTrainedModel, TorchAoConfig
 
-from minitf_hub.card import write_card
+from minitf_hub.card import current_card, make_card, read_results
 from minitf_hub.convert.agreement import Agreement, compare, probe, trial_for
 from minitf_hub.convert.ctranslate2 import write_ctranslate2
 from minitf_hub.convert.gguf import read_gguf, write_gguf
 from minitf_hub.errors import UserError, require
 from minitf_hub.files.output import new_folder
-from minitf_hub.files.text import read_json
-from minitf_hub.layout import RESULTS_FILE
-from minitf_hub.loading import Loaded, load_model, refuse_exports
+from minitf_hub.loading import Loaded, import_bitsandbytes, load_model, refuse_exports
 
 WEIGHTS = (".safetensors", ".bin", ".gguf")
 EXACT, ROUNDED = 0.01, 1.0  # how far a token's log-probability may move: at most, and on average when quantized
@@ -36,6 +34,7 @@ def export(name: str, folder: Path, form: str, base: str | None = None, int8: bo
     with new_folder(folder) as stage:
         original = refuse_exports(load_model(name, base), "export")
         tokenizer, trial = original.tokenizer, trial_for(original.model, original.tokenizer)
+        earlier = current_card(original, original.base or original)
         model = merged(original)
         writers: dict[str, Callable[[], Any]] = {
             "merged": lambda: model.save_pretrained(stage),
@@ -52,11 +51,10 @@ def export(name: str, folder: Path, form: str, base: str | None = None, int8: bo
         agreement, quantized = compare(result, trial), int8 or form in ("int8", "int4")
         if not (agreement.mean < ROUNDED if quantized else agreement.largest < EXACT):
             raise UserError(f"As {form}, {name} is no longer the same model, so nothing was written. {agreement}")
-        scores = original.folder / RESULTS_FILE
-        results = read_json(scores) if scores.exists() else None
         engine = form if form in ("ctranslate2", "gguf") else None
         exported = replace(original, model=model, base=None)
-        write_card(stage, exported, results, original.base or original, engine=engine, quantized=quantized)
+        card = make_card(exported, read_results(original.folder), original.base or original, engine, quantized)
+        card.save(stage, earlier)
         size = sum(file.stat().st_size for file in stage.iterdir() if file.suffix in WEIGHTS)
     return Exported(size, 4 * model.num_parameters(), agreement)
 
@@ -82,6 +80,7 @@ def write_quantized(model: PreTrainedModel, folder: Path, bits: int) -> None:
     if bits == 8:
         config = TorchAoConfig(require("torchao.quantization", "export").Int8WeightOnlyConfig(version=2))
     else:
+        import_bitsandbytes()
         require("bitsandbytes", "export")  # its nf4 is the only 4-bit format that saves on a CPU
         config = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=torch.float32)
     with tempfile.TemporaryDirectory(dir=folder.parent) as plain:  # they quantize while loading

@@ -6,7 +6,7 @@ import torch
 import transformers
 from transformers import PreTrainedConfig
 
-from minitf_hub.card import write_card
+from minitf_hub.card import make_card
 from minitf_hub.convert.agreement import probe
 from minitf_hub.errors import UserError
 from minitf_hub.files.output import new_folder
@@ -50,7 +50,7 @@ def import_llama(name: str, folder: Path) -> tuple[Loaded, float]:
         difference = (probe(imported.model) - expected).abs().max().item()
         if not difference < TOLERANCE:
             raise UserError(f"{name} uses something that MiniTF doesn't implement: logits differ by {difference:.2g}.")
-        write_card(stage, imported, None, base=Loaded(theirs, tokenizer, name, source, revision))
+        make_card(imported, None, base=Loaded(theirs, tokenizer, name, source, revision)).save(stage)
     return imported, difference
 
 

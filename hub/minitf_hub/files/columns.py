@@ -2,12 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from minitf_hub.errors import UserError
-from minitf_hub.files.languages import language_named, pair_in_name, primary, recognise, role_named
-from minitf_hub.files.table import Table
+from minitf_hub.files.languages import (
+    language_named,
+    pair_in_name,
+    primary,
+    recognise,
+    role_named,
+    same_language,
+    without_region,
+)
+from minitf_hub.files.table import Row, Table
 
 SAMPLE_ROWS = 500
 IDENTIFIER = re.compile(r"(?=\S*[\d_/])[!-~]+")  # 1276, row_12, a date, a URL
@@ -22,14 +31,20 @@ class Column(NamedTuple):
     seen: str | None  # the language that the text shows
     role: str | None
     is_text: bool
+    guessed: bool  # `declared` is from a title that may mean something else, or from the file's name
 
     @property
     def language(self) -> str | None:
         return self.declared or self.seen
 
 
-def choose(table: Table, named: Sequence[str], wanted: Wanted) -> tuple[tuple[int, int], tuple[str, str]]:
-    """The source and target columns, and their languages. `wanted` is what the flags or earlier sources say."""
+def choose(
+    table: Table, named: Sequence[str], wanted: Wanted, flagged: bool
+) -> tuple[tuple[int, int], tuple[str, str]]:
+    """The source and target columns, and their languages. `wanted` is what the flags or earlier sources say.
+
+    Where it is `flagged`, it wins over whatever is only guessed.
+    """
     if table.width < 2:
         raise UserError(f"{table.name} has one column, where a pair needs two. It begins:{table.preview()}")
     columns = [describe(table, number) for number in range(table.width)]
@@ -55,7 +70,7 @@ def choose(table: Table, named: Sequence[str], wanted: Wanted) -> tuple[tuple[in
         decisive = any(wanted) or in_name or agreement(second, first, direction) == 2
         if decisive and agreement(second, first, direction) > agreement(first, second, direction):
             first, second = second, first
-    return (first.number, second.number), name_languages(table, first, second, wanted)
+    return (first.number, second.number), name_languages(table, first, second, wanted, flagged)
 
 
 def describe(table: Table, number: int) -> Column:
@@ -68,10 +83,13 @@ def describe(table: Table, number: int) -> Column:
 
     title = table.header[number] if number < len(table.header) else ""
     role = role_named(title)
-    # `id` and `no` are also Indonesian and Norwegian, when their cells are sentences.
-    sentences = is_text and 2 * sum(" " in text for text in texts) > len(texts)
+    # `id` and `no` are also Indonesian and Norwegian, when their cells are sentences in no language that we know.
+    seen = recognise(texts)
+    sentences = is_text and not seen and 2 * sum(" " in text for text in texts) > len(texts)
     declared = language_named(title) if role != "other" or sentences else None
-    return Column(number, declared, recognise(texts), role, is_text)
+    return Column(
+        number, declared, seen, role, is_text, guessed=role is not None or not declared or title == "source_en"
+    )
 
 
 def locate(table: Table, name: str) -> int | None:
@@ -119,7 +137,7 @@ def agreement(first: Column, second: Column, languages: Wanted) -> float:
     return same_base + sum(0.1 for found, want in matches if found == want and "-" in want)
 
 
-def name_languages(table: Table, first: Column, second: Column, wanted: Wanted) -> tuple[str, str]:
+def name_languages(table: Table, first: Column, second: Column, wanted: Wanted, flagged: bool) -> tuple[str, str]:
     source, target = wanted[0] or first.declared, wanted[1] or second.declared
     if source or target or {first.seen, second.seen} == {"zh", "en"}:
         source = source or (first.seen if first.seen in ("zh", "en") else None)
@@ -129,8 +147,8 @@ def name_languages(table: Table, first: Column, second: Column, wanted: Wanted) 
             f"{table.name}: can't tell its languages. Name them, as in --source-lang de --target-lang en. "
             f"It begins:{table.preview()}"
         )
-    for column, language in ((first, source), (second, target)):
-        if found := contradiction(column, primary(language)):
+    for column, language, flag in zip((first, second), (source, target), wanted, strict=True):
+        if found := contradiction(column, primary(language), guessing=not (flagged and flag)):
             raise UserError(
                 f"{table.name}: {table.label(column.number)} should be in {language}, but {found}. Check the file, "
                 f"or set --source-lang, --target-lang and --columns. It begins:{table.preview()}"
@@ -138,9 +156,11 @@ def name_languages(table: Table, first: Column, second: Column, wanted: Wanted) 
     return source, target
 
 
-def contradiction(column: Column, language: str) -> str | None:
-    if column.declared and primary(column.declared) != language:
+def contradiction(column: Column, language: str, guessing: bool) -> str | None:
+    if column.declared and primary(column.declared) != language and (guessing or not column.guessed):
         return f"it is marked as {column.declared}"
+    if not guessing:
+        return None
     if language == "zh" and column.seen not in ("zh", None):
         return f"its text looks like {column.seen}"
     if language == "zh" and column.seen is None and column.is_text:
@@ -148,3 +168,32 @@ def contradiction(column: Column, language: str) -> str | None:
     if language == "en" and column.seen in SCRIPTS:
         return f"its text looks like {column.seen}"
     return None
+
+
+def merge_regions(table: Table, flags: Wanted) -> Table:
+    """A memory may call its English en-US here and en-GB there. Unless a flag names one, those are one column."""
+    codes = [language_named(title) or "" for title in table.header]
+    regional = {flag for flag in flags if flag and "-" in flag}
+
+    def belong_together(first: int, second: int) -> bool:
+        one, other = codes[first], codes[second]
+        if not (one and other and same_language(one, other)) or (one != other and regional & {one, other}):
+            return False
+        return not any(len(cells) > second and cells[first] and cells[second] for _, cells in table.rows)
+
+    groups: dict[int, list[int]] = {}
+    for number in range(len(codes)):
+        groups.setdefault(next((first for first in groups if belong_together(first, number)), number), []).append(
+            number
+        )
+    if len(groups) == len(codes):
+        return table
+    header = [
+        table.header[at] if len({codes[n] for n in group}) == 1 else without_region(codes[at])
+        for at, group in groups.items()
+    ]
+    rows: list[Row] = [
+        (line, ["".join(cells[number] for number in group if number < len(cells)) for group in groups.values()])
+        for line, cells in table.rows
+    ]
+    return replace(table, rows=rows, header=header)

@@ -4,12 +4,16 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from html import unescape
+from itertools import islice, takewhile
 
 from minitf_hub.errors import UserError
 from minitf_hub.files.table import Row, Table, from_grid
 from minitf_hub.files.text import split_lines
 
 SAMPLE_LINES = 200
+ANKI_SETTING = re.compile(r"#(separator|html|columns|tags|deck|notetype|(?:tags|deck|notetype|guid) column):(.*)")
+ANKI_SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "space": " ", "pipe": "|", "colon": ":"}
 QUOTED_CELL = re.compile(r'(?<![^\t\n])"([^"]*+(?:""[^"]*+)*+)"(?![^\t\n])')
 
 
@@ -18,6 +22,8 @@ def read_delimited(name: str, text: str, suffix: str, columns: Sequence[str]) ->
     lines = split_lines(text)
     if not text.strip():
         raise UserError(f"{name} is empty.")
+    if ANKI_SETTING.fullmatch(lines[0]):
+        return read_anki(name, lines, columns)
     separator = find_separator(lines, suffix)
     if separator is None:
         return Table(name, [(number, (line,)) for number, line in enumerate(lines, 1)], is_plain_text=True)
@@ -31,6 +37,23 @@ def read_separated(name: str, lines: list[str], separator: str, columns: Sequenc
     plain = ((number, line.split("\t")) for number, line in enumerate(lines, 1))
     rows = quoted_rows(name, lines, "\t") if has_quoting("\n".join(lines)) else plain
     return from_grid(name, rows, columns, "line", "Remove the tabs inside its texts.")
+
+
+def read_anki(name: str, lines: list[str], columns: Sequence[str]) -> Table:
+    """Anki's export. Its first lines say how it is written, and which columns aren't a note's fields."""
+    settings = dict(match.groups() for match in takewhile(bool, map(ANKI_SETTING.fullmatch, lines)) if match)
+    separator = ANKI_SEPARATORS.get(settings.get("separator", "tab").lower()) or settings["separator"][:1] or "\t"
+    others = {value.strip() for key, value in settings.items() if key.endswith(" column")}
+
+    def text(cell: str) -> str:
+        cell = re.sub(r"\[sound:[^]]*\]", "", cell)
+        if settings.get("html") != "true":
+            return cell
+        return unescape(re.sub(r"<[^<>]*>", "", re.sub(r"</?(?:br|div|p|li)\b[^<>]*>", " ", cell)))
+
+    rows = islice(quoted_rows(name, [""] * len(settings) + lines[len(settings) :], separator), len(settings), None)
+    grid = ((line, [text(cell) for at, cell in enumerate(cells, 1) if str(at) not in others]) for line, cells in rows)
+    return from_grid(name, grid, columns, "line", fix=None)
 
 
 def read_titled(name: str, text: str, suffix: str, titles: Sequence[str]) -> Table:

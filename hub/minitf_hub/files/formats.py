@@ -15,7 +15,8 @@ from minitf_hub.files.table import Row, Table, from_grid, from_records
 from minitf_hub.files.text import MAX_BYTES, check_rows, check_size, decode, read_bytes, split_lines
 
 # These declare their own encoding.
-LOCALIZATION = {".tmx": read_tmx, ".tbx": read_tbx, ".xlf": read_xliff, ".xliff": read_xliff, ".po": read_po}
+LOCALIZATION = {".tmx": read_tmx, ".tbx": read_tbx, ".po": read_po}
+LOCALIZATION |= dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff"), read_xliff)
 JSON = (".json", ".jsonl", ".ndjson")
 TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst")
 SUFFIXES = (".tsv", ".csv", ".txt", ".xlsx", ".parquet", *JSON, *LOCALIZATION)
@@ -92,7 +93,11 @@ def list_records(document: Any) -> list[Any]:
 def is_one_record(document: dict[str, Any]) -> bool:
     """A text or a conversation, whose lists are its own fields and not further records."""
     firsts = [value[0] for value in document.values() if isinstance(value, list) and value]
-    return isinstance(document.get("text"), str) or any(isinstance(turn, dict) and "role" in turn for turn in firsts)
+    return isinstance(document.get("text"), str) or any(is_turn(first) for first in firsts) or "history" in document
+
+
+def is_turn(value: Any) -> bool:
+    return isinstance(value, dict) and ("role" in value or value.keys() >= {"from", "value"})
 
 
 def as_cells(values: Sequence[Any]) -> list[str]:
@@ -102,12 +107,13 @@ def as_cells(values: Sequence[Any]) -> list[str]:
 def read_xlsx(path: Path, columns: Sequence[str]) -> list[Table]:
     """Every visible sheet with two columns or more."""
     import openpyxl
+    from openpyxl.utils.escape import unescape
 
     def grid(sheet: Any) -> Iterator[Row]:
         sheet.reset_dimensions()  # some programs record a wrong size, which would cut the sheet short
         for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
             check_rows(path, number)
-            yield number, as_cells(values)
+            yield number, list(map(unescape, as_cells(values)))  # Excel writes a carriage return as _x000D_
 
     try:
         with zipfile.ZipFile(path) as archive:

@@ -17,13 +17,15 @@ ALIASES = dict.fromkeys(("cn", "mandarin", "汉语", "漢語"), "zh") | {
 }
 # Valid codes that are more often something else in a header or a file name.
 NOT_CODES = frozenset({"to", "ts", "tt", "my", "an", "as", "or", "so", "cat", "run", "her", "may", "new", "bak", "tel"})
+NOT_CODES |= {"src", "trg", "tgt", "ref", "key", "url", "hyp"}
 ROLES = {
     "source": "source src input original sentence text from msgid prompt 原文 源文 源语言 句子",
-    "target": "target tgt trg output translation translated reference to msgstr completion "
+    "target": "target tgt trg output translation translated reference ref to msgstr completion "
     "译文 譯文 目标语言 翻译 翻譯",
     "other": "id ids key index no credit attribution license licence author note notes comment comments context "
     "url date score tags category domain lang language 序号 编号 备注",
 }
+SIDES = ("source", "target")
 FILLER = re.compile(r"\(.*\)|simplified|traditional|[简簡繁][体體]")
 
 HAN, KANA, HANGUL = map(re.compile, (r"[\u3400-\u9fff]", r"[\u3041-\u3096\u30a1-\u30fa]", r"[\uac00-\ud7af]"))
@@ -119,3 +121,17 @@ def recognise(texts: Iterable[str]) -> str | None:
         return "ko" if hangul > han else "ja" if 10 * kana > han else "zh"
     joined = " ".join(text[:100] for text in sample).casefold()  # so that no long row outweighs the rest
     return "en" if 25 * len(ENGLISH.findall(joined)) > len(joined.split()) else None
+
+
+def same_language(first: str, second: str) -> bool:
+    """Regions make no difference, and scripts do: en-GB is en-US, but zh-TW isn't zh-CN."""
+    one, other = (langcodes.get(code).maximize() for code in (first, second))
+    return (one.language, one.script) == (other.language, other.script)
+
+
+def without_region(code: str) -> str:
+    return (
+        primary(code)
+        if same_language(code, primary(code))
+        else f"{primary(code)}-{langcodes.get(code).maximize().script}"
+    )

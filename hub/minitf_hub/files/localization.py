@@ -1,13 +1,35 @@
 """Translators' formats: TMX, TBX, XLIFF and gettext's PO."""
 
-from typing import Any
+import codecs
+import gettext
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from minitf_hub.errors import UserError, first_line
 from minitf_hub.files.drops import Reason
+from minitf_hub.files.languages import primary, recognise
 from minitf_hub.files.table import Row, Table, from_records
+from minitf_hub.files.text import decode
 
-UNTRANSLATED, FUZZY = Reason("untranslated"), Reason("fuzzy or awaiting review")
+UNTRANSLATED, FUZZY = Reason("untranslated", harmless=True), Reason("fuzzy or awaiting review", harmless=True)
+LOCKED = Reason('marked translate="no"', harmless=True)
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+# XML forbids these, and yet tools write them.
+CONTROL = re.compile(
+    rb"&#(?:x0*(?:[0-8bcef]|1[0-9a-f])|0*(?:[0-8]|1[124-9]|2\d|3[01]));|[\x00-\x08\x0b\x0c\x0e-\x1f]", re.I
+)
+# Inline elements, by what they become: a tag around their text, an opening or a closing tag, or one by itself.
+PAIRED, OPENING, CLOSING, ALONE = ("g", "pc"), ("bpt", "bx", "sc"), ("ept", "ex", "ec"), ("ph", "x", "it", "ut")
+
+Element = Any  # of lxml
+
+
+class Segment(NamedTuple):
+    unit: Element
+    source: Element
+    target: Element | None
 
 
 def parse(store: Any, name: str, data: bytes) -> Any:
@@ -17,22 +39,61 @@ def parse(store: Any, name: str, data: bytes) -> Any:
         raise UserError(f"{name} isn't a valid {store.Name}: {first_line(error)}.") from None
 
 
+def parse_xml(store: Any, name: str, data: bytes) -> Any:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = re.sub(r"^<\?xml[^>]*>", "", decode(data, name, "utf-16")[0]).encode()
+    return parse(store, name, CONTROL.sub(b" ", data)).document
+
+
+def local_name(element: Element) -> str:
+    return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
+
+
+def inline_text(element: Element, codes: dict[tuple[str, str], int], seen: Counter[str] | None = None) -> str:
+    """Its text, with a short tag for each formatting code. `codes` numbers them alike on both sides of a pair."""
+    text, seen = element.text or "", Counter[str]() if seen is None else seen
+    for child in element:
+        kind = local_name(child)
+        if kind in (*PAIRED, *OPENING, *CLOSING, *ALONE):
+            content = f"{kind} {''.join(child.itertext())}"
+            seen[content] += 1
+            named = next(
+                filter(None, map(child.get, ("startRef", "rid", "i", "x", "id"))), f"{content} {seen[content]}"
+            )
+            number = codes.setdefault(("alone" if kind in ALONE else "paired", named), len(codes) + 1)
+        if (child.get("ctype") or child.get("type")) in ("lb", "x-lb", "x-br") or child.get("subType") == "xlf:lb":
+            text += " "
+        elif kind in ALONE:
+            shown = child.get("equiv-text") or child.get("equiv") or ""
+            text += shown if shown.startswith(("{", "%", "$")) or shown.isspace() else f"<{number}/>"
+        elif kind in (*OPENING, *CLOSING):
+            text += f"<{'/' * (kind in CLOSING)}{number}>"
+        elif kind in PAIRED:
+            text += f"<{number}>{inline_text(child, codes, seen)}</{number}>"
+        elif kind:
+            text += inline_text(child, codes, seen)
+        text += child.tail or ""
+    return text
+
+
 def read_tmx(name: str, data: bytes) -> Table:
     """A column for each language, with the header's source language first."""
     from translate.storage.tmx import tmxfile
 
-    def texts(unit: Any) -> dict[str, str]:
-        nodes = unit.getlanguageNodes()
-        return {(node.get(XML_LANG) or node.get("lang") or "").lower(): unit.getNodeText(node) for node in nodes}
+    def texts(unit: Element) -> dict[str, str]:
+        codes: dict[tuple[str, str], int] = {}
+        sides = (
+            (side.get(XML_LANG) or side.get("lang") or "", side.find("{*}seg")) for side in unit.iterfind("{*}tuv")
+        )
+        return {code.lower().replace("_", "-"): inline_text(seg, codes) for code, seg in sides if seg is not None}
 
-    store = parse(tmxfile, name, data)
-    source = store.document.xpath("string(//*[local-name() = 'header']/@srclang)").lower()
-    records = [(unit.xmlelement.sourceline, texts(unit)) for unit in store.units]
-    first = next((language for _, row in records for language in row if language.startswith(source)), None)
-    if first is not None and source:
-        records = [(line, {first: "", **row}) for line, row in records]
-    table = from_records(name, records, "line")
-    table.directed = bool(first and source)
+    document = parse_xml(tmxfile, name, data)
+    source = document.xpath("string(/*/*[local-name() = 'header']/@srclang)").lower().replace("_", "-")
+    records = [(unit.sourceline, texts(unit)) for unit in document.iter("{*}tu")]
+    codes = dict.fromkeys(code for _, row in records for code in row)
+    first = source if source in codes else next((code for code in codes if primary(code) == primary(source)), None)
+    table = from_records(name, [(line, {first: "", **row}) for line, row in records] if first else records, "line")
+    table.directed = bool(first)
     return table
 
 
@@ -46,7 +107,7 @@ def read_tbx(name: str, data: bytes) -> Table:
     status = named("termNote", "administrativeStatus")
     wanted = f"{named('term')}[not(../{status}[contains(., 'deprecated') or contains(., 'superseded')])]"
     records = []
-    for line, entry in enumerate(parse(tbxfile, name, data).document.xpath(named("termEntry", "conceptEntry")), 1):
+    for line, entry in enumerate(parse_xml(tbxfile, name, data).xpath(named("termEntry", "conceptEntry")), 1):
         sets = entry.xpath(named("langSet", "langSec"))
         terms = {each.get(XML_LANG, "").lower(): ["".join(t.itertext()) for t in each.xpath(wanted)] for each in sets}
         first = {language: each[0] for language, each in terms.items() if each}
@@ -54,50 +115,104 @@ def read_tbx(name: str, data: bytes) -> Table:
     return from_records(name, records, "entry")
 
 
-def read_xliff(name: str, data: bytes) -> Table:
+def parse_xliff(name: str, data: bytes) -> tuple[Element, tuple[str, str]]:
+    """The document, and the languages that it declares."""
     from translate.storage.xliff import xlifffile
     from translate.storage.xliff2 import Xliff2File
 
-    version_2 = b"xliff:document:2" in data[:4096].replace(b"\0", b"")
-    store = parse(Xliff2File if version_2 else xlifffile, name, data)
-    rows: list[Row] = []
-    skipped = []
-    for unit in store.units:
-        line = unit.xmlelement.sourceline
-        states = unit.xmlelement.xpath("@state | *[local-name() = 'target']/@state")
-        if not unit.target or {"new", "initial", "needs-translation"} & set(states):
-            skipped.append((line, UNTRANSLATED))
-        elif any(state.startswith("needs-") for state in states):
-            skipped.append((line, FUZZY))
-        else:
-            rows.append((line, (str(unit.source or ""), str(unit.target))))
+    document = parse_xml(
+        Xliff2File if b"xliff:document:2" in data[:4096].replace(b"\0", b"") else xlifffile, name, data
+    )
 
     def declared(*attributes: str) -> str:
-        found = store.document.xpath(" | ".join(f"/*/@{key} | /*/*/@{key}" for key in attributes))
-        if len({code.lower() for code in found}) > 1:
+        found = document.xpath(" | ".join(f"/*/@{key} | /*/*/@{key}" for key in attributes))
+        if len({primary(code.lower().replace("_", "-")) for code in found}) > 1:
             raise UserError(f"{name} mixes the languages {', '.join(sorted(set(found)))}. Export one pair of them.")
         return str(found[0]) if found else ""
 
-    header = (declared("source-language", "srcLang") or "source", declared("target-language", "trgLang") or "target")
-    return Table(name, rows, header, directed=True, skipped=skipped)
+    return document, (declared("source-language", "srcLang"), declared("target-language", "trgLang"))
+
+
+def xliff_segments(document: Element) -> Iterator[Segment]:
+    """A unit that a translator's tool has cut into sentences gives each of them."""
+    for unit in document.iter("{*}trans-unit", "{*}segment"):
+        source, target = unit.find("{*}source"), unit.find("{*}target")
+        sources = unit.findall("{*}seg-source//{*}mrk[@mtype='seg']")
+        targets = {mark.get("mid"): mark for mark in unit.iterfind("{*}target//{*}mrk[@mtype='seg']")}
+        if sources and (targets or target is None or not "".join(target.itertext()).strip()):
+            yield from (Segment(unit, mark, targets.get(mark.get("mid"))) for mark in sources)
+        elif source is not None:
+            yield Segment(unit, source, target)
+
+
+def xliff_fault(segment: Segment) -> Reason | None:
+    unit, source, target = segment
+    if unit.xpath("string((ancestor-or-self::*/@translate)[last()])") == "no":
+        return LOCKED
+    states = unit.xpath("@state | *[local-name() = 'target']/@state | @*[local-name() = 'status']")
+    if target is None or not inline_text(target, {}).strip() or {"new", "initial", "needs-translation"} & set(states):
+        return UNTRANSLATED
+    trados = unit.xpath(".//*[local-name() = 'seg'][@id = $id]", id=source.get("mid", ""))
+    states += [each.get("conf", "Draft") for each in trados]
+    qualifier = unit.xpath("string(*[local-name() = 'target']/@state-qualifier)")
+    approved = unit.get("approved") == "yes" or {"final", "signed-off", "translated"} & set(states)
+    unfinished = ("needs-", "Draft", "Rejected", "PartiallyEdited", "NotStarted", "PreTranslated", "MachineTranslated")
+    if any(state.startswith(unfinished) for state in states) or (
+        re.search("fuzzy|mt|suggestion", qualifier) and not approved
+    ):
+        return FUZZY
+    return None
+
+
+def read_xliff(name: str, data: bytes) -> Table:
+    (document, languages), rows, skipped = parse_xliff(name, data), list[Row](), []
+    for segment in xliff_segments(document):
+        codes: dict[tuple[str, str], int] = {}
+        if reason := xliff_fault(segment):
+            skipped.append((segment.unit.sourceline, reason))
+        else:
+            rows.append((segment.unit.sourceline, [inline_text(side, codes) for side in segment[1:]]))
+    return Table(name, rows, (languages[0] or "source", languages[1] or "target"), directed=True, skipped=skipped)
+
+
+def parse_po(name: str, data: bytes) -> Any:
+    """The toolkit ignores the header's charset, and stops without a word where line ends change."""
+    from translate.storage.pypo import pofile
+
+    declared = re.search(rb"Content-Type:[^\n]*charset=(?!CHARSET|ASCII)([\w-]+)", data, re.I)
+    text = decode(data, name, declared[1].decode() if declared else None)[0].replace("\r\n", "\n")
+    return parse(pofile, name, re.sub(r"(Content-Type:[^\n]*charset=)[\w-]+", r"\1UTF-8", text, count=1).encode())
+
+
+def plural_sources(forms: str, count: int) -> list[int]:
+    """For each of a language's plural forms, the source's form that fits it: 0 is the singular, and 1 the plural."""
+    try:
+        form_of = gettext.c2py(forms.partition("plural=")[2].strip().rstrip(";"))
+        singular = form_of(1) if form_of(1) != form_of(2) else None
+    except (ValueError, ZeroDivisionError):
+        singular = 0 if count > 1 else None
+    return [int(form != singular) for form in range(count)]
 
 
 def read_po(name: str, data: bytes) -> Table:
-    from translate.storage.pypo import pofile
-
-    store = parse(pofile, name, data.replace(b"\r\n", b"\n"))  # the toolkit stops, silently, where line ends change
-    rows: list[Row] = []
-    skipped = []
+    store, rows, skipped = parse_po(name, data), list[Row](), []
+    fields = store.parseheader()
     for unit in store.units:
         if unit.isheader():
             continue
         line = unit.line_number or 0
         if unit.isobsolete():
-            skipped.append((line, Reason("obsolete")))
+            skipped.append((line, Reason("obsolete", harmless=True)))
         elif unit.isfuzzy() or not unit.target:
             skipped.append((line, FUZZY if unit.target else UNTRANSLATED))
+        elif unit.hasplural():
+            targets = list(map(str, unit.target.strings))
+            # Of several plural forms, the first may be for zero or for two. The last is the general one.
+            fitting = dict(zip(plural_sources(fields.get("Plural-Forms", ""), len(targets)), targets, strict=True))
+            rows += [(line, (str(unit.source.strings[form]), target)) for form, target in sorted(fitting.items())]
         else:
-            rows.append((line, (str(unit.source), str(unit.target))))  # of a plural entry, the first form
-    fields = store.parseheader()
-    header = (fields.get("X-Source-Language") or "source", fields.get("Language") or "target")
-    return Table(name, rows, header, directed=True, skipped=skipped)
+            rows.append((line, (str(unit.source), str(unit.target))))
+    target = fields.get("Language") or "target"
+    is_english = recognise(cells[0] for _, cells in rows) in ("en", None) and not target.startswith("en")
+    source = fields.get("X-Source-Language") or ("source_en" if is_english else "source")  # gettext's own default
+    return Table(name, rows, (source, target), directed=True, skipped=skipped)

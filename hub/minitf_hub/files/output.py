@@ -3,12 +3,16 @@
 import csv
 import io
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 
-from minitf_hub.errors import UserError
+from minitf_hub.console import say
+from minitf_hub.errors import UserError, is_disk_full
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -21,6 +25,34 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def create(path: Path) -> BinaryIO:
+    """Open a new file. If another of this name has appeared since `check_output`, both are kept."""
+    for number in count(1):
+        free = path if number == 1 else path.with_stem(f"{path.stem}-{number}")
+        with suppress(FileExistsError):
+            file = free.open("xb")
+            if free != path:
+                say(f"{path} has appeared in the meantime, so the output goes to {free}.")
+            return file
+    raise AssertionError
+
+
+def write_new(path: Path, data: bytes) -> None:
+    with create(path) as file:
+        reserved = Path(file.name)
+    try:
+        write_atomically(reserved, data)
+    except OSError:
+        reserved.unlink()
+        raise
+
+
+def follow_umask(folder: Path) -> None:
+    """safetensors makes its files private. A new folder shows what the user's umask allows."""
+    for file in filter(Path.is_file, folder.iterdir()):
+        file.chmod(folder.stat().st_mode & 0o666)
 
 
 def check_output(path: Path | None) -> None:
@@ -36,7 +68,7 @@ def write_tsv(path: Path, rows: Iterable[Sequence[str]]) -> None:
     text = io.StringIO()
     writer = csv.writer(text, dialect="excel-tab", lineterminator="\n")
     writer.writerows([f" {cell}" if cell.startswith(("=", "+", "-", "@")) else cell for cell in row] for row in rows)
-    write_atomically(path, text.getvalue().encode())
+    write_new(path, text.getvalue().encode())
 
 
 @contextmanager
@@ -48,7 +80,16 @@ def new_folder(folder: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         stage = Path(scratch, "model")
         stage.mkdir()
-        yield stage
+        try:
+            yield stage
+        except Exception as error:
+            # CTranslate2 and numpy say nothing of the cause when a write falls short.
+            if is_disk_full(error) or shutil.disk_usage(scratch).free < 2**20:
+                raise UserError(
+                    f"The disk is full, so {folder} wasn't written. Free some space, and try again."
+                ) from None
+            raise
+        follow_umask(stage)
         if folder.exists():
             folder.rmdir()
         stage.rename(folder)

@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from minitf_hub.errors import UserError
-from minitf_hub.files.columns import Wanted, choose, locate
+from minitf_hub.files.columns import Wanted, choose, locate, merge_regions
 from minitf_hub.files.drops import BLANK, Drops
 from minitf_hub.files.formats import SUFFIXES, read_file
-from minitf_hub.files.languages import from_flag
-from minitf_hub.files.sources import HubSplit, is_hub_id, name_and_language, open_hub_dataset, open_sources
+from minitf_hub.files.languages import from_flag, role_named
+from minitf_hub.files.sources import HubSplit, name_and_language, open_sources
 from minitf_hub.files.table import Row, Table
 from minitf_hub.files.text import check_rows
 
+TOKENIZED = re.compile(r"\w@@ | @-@ | &apos;(?:s|t|ll|re|ve|m|d) | &quot; |(?:^| )▁\w")
 UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ufeff\ud800-\udfff]")
 
 
@@ -66,17 +67,12 @@ class Hints:
     columns: Sequence[str] = ()
     encoding: str | None = None
     columns_optional: bool = False  # a test file need not be laid out like the training data
+    flagged: bool = False  # whether the languages are the user's own word, and not a model's or another file's
 
 
 def read_corpus(sources: Sequence[str], hints: Hints, purpose: str = "data") -> Corpus:
     """`purpose` is data, valid or test. It picks a Hub data set's split."""
     return to_corpus(read_tables(sources, hints, purpose), hints)
-
-
-def read_published_split(names: Sequence[str], hints: Hints, purpose: str) -> Corpus | None:
-    """The validation or test split that comes with the Hub data sets among the sources, if there is one."""
-    found = [open_hub_dataset(name, purpose, optional=True) for name in names if is_hub_id(name)]
-    return to_corpus(tables, hints) if (tables := [split.table() for split in found if split]) else None
 
 
 def read_tables(names: Sequence[str], hints: Hints, purpose: str) -> list[Table]:
@@ -105,7 +101,10 @@ def to_corpus(tables: list[Table], hints: Hints) -> Corpus:
             drops.add(reason, place, line)
         if not table.rows:
             continue
-        (first, second), languages = choose(table, columns_for(table, hints, len(tables)), wanted)
+        table = merge_regions(table, wanted if hints.flagged else (None, None))
+        flagged = hints.flagged and (languages is None or all(hints.languages))
+        (first, second), languages = choose(table, columns_for(table, hints, len(tables)), wanted, flagged)
+        refuse_if_tokenized(table, (first, second))
         wanted = languages
         labels = (table.label(first), table.label(second))
         origins.append(Origin(table.name, table.encoding, labels, len(table.rows) + len(table.skipped), table.dataset))
@@ -118,6 +117,22 @@ def to_corpus(tables: list[Table], hints: Hints) -> Corpus:
     if not pairs or languages is None:
         raise UserError(f"{names}: no sentence pairs in it.{drops}")
     return Corpus(pairs, languages, origins, drops)
+
+
+def refuse_if_tokenized(table: Table, columns: Sequence[int]) -> None:
+    sample = table.rows[:: len(table.rows) // 1000 + 1]
+    found = [
+        (line, match[0])
+        for line, cells in sample
+        for at in columns
+        if at < len(cells) and (match := TOKENIZED.search(cells[at]))
+    ]
+    if 20 * len(found) > len(sample):
+        raise UserError(
+            f"{table.name}, {table.unit} {found[0][0]}: {found[0][1].strip()!r} shows that this text is already "
+            "tokenized, and a model would learn to write that. Use the raw text, or remove each '@@ ' and "
+            "run `sacremoses detokenize`."
+        )
 
 
 def columns_for(table: Table, hints: Hints, tables: int) -> Sequence[str]:
@@ -140,9 +155,13 @@ def join_aligned(sides: list[Table], ordered: bool) -> list[Table]:
         if len(group) != 2:
             raise UserError(
                 f"{group[0].name} has one column. Give it together with its line-aligned translation, source first, "
-                f"or use a .tsv or .csv file with both languages. It begins:{group[0].preview()}"
+                f"or use a .tsv or .csv file with both languages. To train a language model on it, add --recipe lm. "
+                f"It begins:{group[0].preview()}"
             )
-    return [join(first, second, ordered) for first, second in groups.values()]
+    by_role = (
+        sorted(group, key=lambda side: role_named(Path(side.name).suffix[1:]) == "target") for group in groups.values()
+    )
+    return [join(first, second, ordered) for first, second in by_role]
 
 
 def join(first: Table, second: Table, ordered: bool) -> Table:

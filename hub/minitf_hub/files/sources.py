@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from minitf_hub.console import say
-from minitf_hub.errors import UserError, first_line
+from minitf_hub.errors import UserError, in_full
 from minitf_hub.files import tatoeba
 from minitf_hub.files.formats import SUFFIXES, unpacked_name
-from minitf_hub.files.languages import language_coded, language_named
+from minitf_hub.files.languages import SIDES, language_coded, language_named, role_named
 from minitf_hub.files.table import Table, from_records
 from minitf_hub.files.text import check_rows, visible_files
 
-HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/[\w.-]+)(?::(?P<config>[\w.-]*))?(?::(?P<split>\w+(?:\[[\d%:-]+\])?))?")
-SPLITS = {"data": ("train",), "valid": ("validation", "valid", "dev"), "test": ("test",)}
+HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/[\w.-]+)(?::(?P<config>[\w.-]*))?(?::(?P<split>\w[\w.+\[\]%:-]*))?")
+SPLITS = {"data": ("train",), "valid": ("validation", "valid", "dev", "val"), "test": ("test",)}
 
 
 def is_hub_id(source: str) -> bool:
@@ -28,7 +28,7 @@ def is_hub_id(source: str) -> bool:
 
 
 class HubSplit(NamedTuple):
-    repo: str
+    repo: str | None  # None if it is private
     name: str  # owner/name:config:split
     rows: Any  # a datasets.Dataset, which is mapped from the disk
 
@@ -58,8 +58,51 @@ def open_sources(
         elif is_hub_id(name):
             sources += filter(None, [open_hub_dataset(name, purpose)])
         else:
-            sources += list_files(name, suffixes, language_suffixes)
+            sources += for_purpose(Path(name).expanduser(), list_files(name, suffixes, language_suffixes), purpose)
     return sources
+
+
+def with_roles(
+    data: Sequence[str],
+    valid: Sequence[str],
+    test: Sequence[str],
+    suffixes: Sequence[str],
+    language_suffixes: bool = False,
+) -> dict[str, Sequence[str]]:
+    """The sources for `test`, `valid` and `data`. Unless they are given, the first two are those that the data has."""
+    found = {"test": list(test), "valid": list(valid), "data": list(data)}
+    for purpose in [purpose for purpose in found if not found[purpose]]:
+        for name in data:
+            if is_hub_id(name):
+                found[purpose] += [split.name for split in [open_hub_dataset(name, purpose, optional=True)] if split]
+            elif is_local(name) and (folder := Path(name).expanduser()).is_dir():
+                roles = roles_of(folder, list_files(name, suffixes, language_suffixes, quiet=True))
+                found[purpose] += [str(file) for file, role in roles.items() if role == purpose]
+        if found[purpose]:
+            say(f"Held out as --{purpose}, by name: {', '.join(found[purpose])}")
+    return {purpose: names for purpose, names in found.items() if names}
+
+
+def roles_of(folder: Path, files: Sequence[Path]) -> dict[Path, str]:
+    """`dev.tsv`, `test/a.txt` and `test.zh` have a role. `test-plan.md` has one only beside a name with `train`."""
+    roles = {word: purpose for purpose, words in SPLITS.items() for word in words} | {"training": "data"}
+
+    def named(file: Path, loosely: bool) -> str | None:
+        for part in reversed(file.relative_to(folder).parts):
+            words = re.findall("[a-z]+", part.lower().rsplit(".", 1)[0])
+            others = [word for word in words if word not in (*roles, "set", "data", "of") and not language_coded(word)]
+            if (role := next((roles[word] for word in words if word in roles), None)) and (loosely or not others):
+                return role
+        return None
+
+    loosely = any(named(file, loosely=True) == "data" for file in files)
+    found = {file: named(unpacked_name(file), loosely) or "data" for file in files}
+    return found if "data" in found.values() else dict.fromkeys(files, "data")
+
+
+def for_purpose(folder: Path, files: list[Path], purpose: str) -> list[Path]:
+    roles = roles_of(folder, files) if folder.is_dir() else {}
+    return [file for file in roles if roles[file] == purpose] or files
 
 
 def datasets_of(sources: Sequence[Source]) -> list[str | None]:
@@ -67,7 +110,7 @@ def datasets_of(sources: Sequence[Source]) -> list[str | None]:
     return [None if isinstance(s, Path) else s.repo if isinstance(s, HubSplit) else s.dataset for s in sources]
 
 
-def list_files(source: str, suffixes: Sequence[str], language_suffixes: bool) -> list[Path]:
+def list_files(source: str, suffixes: Sequence[str], language_suffixes: bool, quiet: bool = False) -> list[Path]:
     """The file itself, or a folder's data files. `language_suffixes` also takes names such as corpus.zh."""
     folder = Path(source).expanduser()
     if not folder.exists():
@@ -78,9 +121,12 @@ def list_files(source: str, suffixes: Sequence[str], language_suffixes: bool) ->
     for path in visible_files(folder):
         suffix = unpacked_name(path).suffix.lower()
         is_notice = path.name.upper().startswith(("README", "LICENSE", "LICENCE", "CITATION"))
-        if not is_notice and (suffix in suffixes or (language_suffixes and name_and_language(Path(f"_{suffix}"))[1])):
+        if not is_notice and (
+            suffix in suffixes
+            or (language_suffixes and (role_named(suffix[1:]) in SIDES or name_and_language(Path(f"_{suffix}"))[1]))
+        ):
             files.append(path)
-        else:
+        elif not quiet:
             say(f"Passing over {path}, which isn't a data file.")
     if not files:
         raise UserError(f"{folder} holds no data files. Their names should end in one of {' '.join(suffixes)}.")
@@ -91,7 +137,7 @@ def open_hub_dataset(source: str, purpose: str, optional: bool = False) -> HubSp
     """The named split, or else the one that suits the `purpose`. None if there is no such split and it's `optional`."""
     import datasets
 
-    from minitf_hub.remote import reachable, unreachable
+    from minitf_hub.remote import is_public, reachable, unreachable
 
     match = HUB_ID.fullmatch(source)
     assert match
@@ -115,15 +161,17 @@ def open_hub_dataset(source: str, purpose: str, optional: bool = False) -> HubSp
         if not online:
             raise unreachable(f"{source} isn't a file here") from None
         raise UserError(
-            f"{source} is neither a file nor a Hub data set that loads: {first_line(error)}. "
+            f"{source} is neither a file nor a Hub data set that loads: {in_full(error)}. "
             "A config and a split are written owner/name:config:split."
         ) from None
-    return HubSplit(repo, f"{repo}:{config or ''}:{name}", rows)
+    return HubSplit(repo if is_public(repo, "dataset") else None, f"{repo}:{config or ''}:{name}", rows)
 
 
 def name_and_language(path: Path) -> tuple[str, str | None]:
     """`train.de`, `train.de.txt` and `train_de.txt` are all (`train`, `de`), and `German.txt` is in `de` too."""
     name = re.sub(r"\.(txt|tsv|csv)$", "", unpacked_name(path).name, flags=re.IGNORECASE)
+    if role_named(Path(name).suffix[1:]) in SIDES:  # train.src
+        return str(path.with_name(Path(name).stem)), None
     for start in [0, *(match.end() for match in re.finditer(r"[._-]", name))]:
         if language := language_coded(name[start:]):
             return str(path.with_name(name[:start] or "_")), language

@@ -21,13 +21,21 @@ MAX_LINE_BYTES = 32 * MB  # generous, because a JSON or XML file is often all on
 MAX_ROWS = 5_000_000
 MAX_EXPANSION = 100  # text packs about 3 to 1, and XML up to 20 to 1
 MIN_CONFIDENCE = 0.05  # chardet gives one line of GBK more than this, and UTF-8 with a stray byte a tenth of it
+MODEL_SIGNS = ("checkpoint/lock", "checkpoint/state.safetensors", "tokenizer_config.json", "model.gguf")
 NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # bytes that don't decode arrive as surrogates
 
 
 def visible_files(folder: Path) -> list[Path]:
-    """Those in a folder and below it, less hidden ones and Office's lock files."""
-    paths = (path for path in sorted(folder.rglob("*")) if path.is_file())
-    return [path for path in paths if not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)]
+    """Those in a folder and below it, less hidden ones, Office's lock files, and the folders of runs and models."""
+    found = []
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith((".", "~$")):
+            continue
+        if path.is_file():
+            found.append(path)
+        elif path.is_dir() and not path.is_symlink() and not any((path / sign).exists() for sign in MODEL_SIGNS):
+            found += visible_files(path)
+    return found
 
 
 def check_size(name: object, size: int, packed: int) -> None:

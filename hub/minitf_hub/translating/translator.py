@@ -48,7 +48,7 @@ class Translator(Loaded):
         return {pair.source: pair.target for pair in terms.values()}
 
 
-def load_translator(name: str, base: str | None = None) -> Translator:
-    if not isinstance(loaded := load(name, base=base), Translator):
+def load_translator(name: str, base: str | None = None, device: str | None = None) -> Translator:
+    if not isinstance(loaded := load(name, base=base, device=device), Translator):
         raise UserError(f"{name} is a language model, and this command needs a translator. Use generate or chat.")
     return loaded

@@ -2,11 +2,13 @@
 
 import hashlib
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from minitf_hub.errors import UserError
 from minitf_hub.files import tatoeba
+from minitf_hub.files.sources import is_hub_id
 
 from running import TINY, TINY_LM, minitf, results_of
 from samples import PAIRS, pairs_of, parquet, read, tsv
@@ -67,7 +69,9 @@ def test_a_hub_data_set_is_read_with_its_config_and_splits(hub):
 
     assert pairs_of(read("somebody/toy:en-zh")) == parts["train"]
     assert pairs_of(read("somebody/toy:en-zh:validation")) == parts["validation"]
-    minitf("data", "somebody/toy").refused("owner/name:config:split")
+    minitf("data", "somebody/toy").refused("owner/name:config:split", "en-zh", "other")
+    assert pairs_of(read("somebody/toy:en-zh:validation+test")) == pairs[100:116]
+    assert is_hub_id("somebody/toy:en-zh:validation.clean")
     minitf("data", "somebody/missing").refused("neither a file nor a Hub data set")
     minitf("train", "--data", "somebody/toy:en-zh", "--steps", 1, *TINY).succeeded()
     data = results_of("runs/translate")["data"]
@@ -77,13 +81,17 @@ def test_a_hub_data_set_is_read_with_its_config_and_splits(hub):
 def test_a_language_model_learns_from_a_hub_data_set_and_credits_it(hub):
     texts = [english for _, english in toy_pairs()]
     hub.repos["somebody/texts"] = Repo(private=False)
-    rows = parquet([{"text": text} for text in texts])
-    hub.repos["somebody/texts"].commit(
-        {**{f"{name}.parquet": rows for name in ("train", "validation", "test")}, "README.md": CARD.encode()}
-    )
+    parts = {"train": texts[:600], "validation": texts[600:650], "test": texts[650:]}
+    files = {f"{name}.parquet": parquet([{"text": text} for text in part]) for name, part in parts.items()}
+    hub.repos["somebody/texts"].commit({**files, "README.md": CARD.encode()})
     run = minitf("train", "--data", "somebody/texts:en-zh", "--steps", 1, *TINY_LM).succeeded()
-    assert f"{sum(map(len, texts)):,} characters" in run.err
+    assert f"{sum(map(len, parts['train'])):,} characters" in run.err
     assert results_of("runs/lm")["data"]["datasets"] == ["somebody/texts"]
+    assert results_of("runs/lm")["data"]["test_is_given"]
+
+    hub.repos["somebody/texts"].private = True
+    minitf("train", "--data", "somebody/texts:en-zh", "--steps", 1, *TINY_LM).succeeded()
+    assert "somebody" not in Path("runs/lm-2/README.md").read_text(encoding="utf-8")
 
 
 def test_a_mistyped_path_is_not_looked_up_on_the_hub():

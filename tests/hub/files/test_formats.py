@@ -1,6 +1,8 @@
 import csv
 import gzip
 import json
+from html import escape
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -9,7 +11,10 @@ from hypothesis import strategies as st
 from minitf_hub.errors import UserError
 from minitf_hub.files.localization import FUZZY, UNTRANSLATED
 from minitf_hub.files.pairs import tidy
+from minitf_train.recipes.schema import Recipe
+from minitf_train.tasks.translation import TranslationTask
 
+from running import minitf
 from samples import (
     PAIRS,
     RECORDS,
@@ -27,6 +32,7 @@ from samples import (
     xliff2,
     xlsx,
 )
+from toy import toy_pairs
 
 CREDIT = "CC-BY 2.0 Attribution: example.org #{}"
 FILES = {
@@ -66,6 +72,14 @@ FILES = {
     "v2.xliff": xliff2(PAIRS),
     "messages.po": po(PAIRS),
     "mixed-line-ends.po": po(PAIRS).replace("\n", "\r\n", 12),
+    "src-tgt.tsv": tsv([("src", "tgt"), *PAIRS]),
+    "src-ref.jsonl": json_lines({"src": source, "ref": target} for source, target in PAIRS),
+    "anki.txt": "#separator:tab\n#html:true\n#tags column:3\n"
+    + quoted(
+        [(f"{a}[sound:a.mp3]", f"<div>{escape(b).replace(' ', '&nbsp;')}</div>", "a tag") for a, b in PAIRS],
+        delimiter="\t",
+    ),
+    "breaks.xlsx": xlsx([ROWS[0], *((source, target.replace(" ", "_x000D_")) for source, target in PAIRS)]),
     "status.tsv": tsv((*pair, ["checked", "new", "draft"][n % 3]) for n, pair in enumerate(PAIRS)),
 }
 
@@ -150,7 +164,9 @@ def test_an_xml_entity_never_reads_a_local_file(tmp_path):
         ("a.jsonl", json_lines(RECORDS) + '{"zh": \n', "line 9: not valid JSON"),
         ("a.json", "[1, 2]", "a.json"),
         ("a.json", "[" * 100_000, "nested too deeply"),
-        ("a.txt", "Only one side.\n", "has one column"),
+        ("a.txt", "Only one side.\n", "has one column.*--recipe lm"),
+        ("a.tsv", "火车 晚@@ 点\tThe tra@@ in is late .\n", "already tokenized"),
+        ("a.tsv", "我 不\tI don &apos;t like this .\n", "already tokenized"),
         ("a.jsonl", '{"zh": "好"}\n', "has one column"),
         ("a.tsv", "", "is empty"),
         ("a.tsv", "zh\ten\n", "no sentence pairs"),
@@ -166,3 +182,26 @@ def test_an_xml_entity_never_reads_a_local_file(tmp_path):
 def test_a_bad_file_is_refused_with_its_cause(name, content, message):
     with pytest.raises(UserError, match=message):
         read(save(name, content))
+
+
+@pytest.mark.parametrize(
+    ("names", "roles"),
+    [
+        (("train.tsv", "dev.tsv", "test.tsv"), "data valid test"),
+        (("a.tsv", "validation/a.tsv", "test/b.tsv"), "data valid test"),
+        (("news-train.tsv", "news_val.tsv", "news.test.tsv"), "data valid test"),
+        (("a.tsv", "dev-notes.tsv", "test-plan.tsv"), "data data data"),
+    ],
+)
+def test_names_in_a_folder_give_roles(names, roles):
+    Path("all").mkdir()
+    pairs = dict(zip(names, (toy_pairs()[:100], toy_pairs()[100:107], toy_pairs()[107:116]), strict=True))
+    for name in names:
+        save(f"all/{name}", tsv(pairs[name]))
+    splits = TranslationTask().read(Recipe(data=("all",)), None).splits
+    assert (len(splits.train), len(splits.valid), len(splits.test)) == ((100, 7, 9) if "test" in roles else (104, 6, 6))
+
+
+def test_text_is_previewed_too():
+    save("story.txt", "Once upon a time.\n")
+    assert minitf("data", "story.txt", "--recipe", "lm", "--json").json()["characters"] == 18

@@ -83,3 +83,8 @@ def test_columns_that_cannot_be_told_apart_are_shown_and_can_be_named():
 def test_flags_pick_two_of_several_languages():
     save("a.tsv", tsv([("de", "en", "ja"), *((*a, b[0]) for a, b in zip(GERMAN, JAPANESE, strict=True))]))
     assert pairs_of(read("a.tsv", languages=("ja", "en"))) == JAPANESE
+
+
+def test_flags_win_over_a_guess_from_the_text_or_from_a_title_that_may_be_a_role():
+    for rows, languages in ((JAPANESE, ("zh", "en")), ([("id", "en"), *GERMAN], ("de", "en"))):
+        assert read(save("a.tsv", tsv(rows)), languages=languages, flagged=True).languages == languages

@@ -1,10 +1,15 @@
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 import torch
 from transformers import AutoModel, AutoTokenizer
+
+from minitf_hub import load
+from minitf_hub.translating.translator import load_translator
+from modeling_minitf.decoding import generate_with
 
 from running import MINITF, in_process, minitf, snapshot, weights_of, without_our_package
 from samples import quoted, save, tsv, xlsx
@@ -131,3 +136,42 @@ def test_pickled_weights_and_a_folders_own_code_are_never_run(trained, tmp_path)
     torch.save(weights_of(folder), folder / "pytorch_model.bin")
     (folder / "model.safetensors").unlink()
     minitf("translate", folder, "书").refused("model.safetensors")
+
+
+def test_output_never_replaces_a_file_that_appears_and_ctrl_c_keeps_the_finished_lines(trained, monkeypatch):
+    def appearing(*arguments):
+        Path("out.txt").write_text("mine", encoding="utf-8")
+        translator = load_translator(*arguments)
+        real, calls = translator.translate, iter(range(9))
+        monkeypatch.setattr(
+            type(translator),
+            "translate",
+            lambda _, *a, **k: signal.raise_signal(signal.SIGINT) if next(calls) else real(*a, **k),
+        )
+        return translator
+
+    monkeypatch.setattr("minitf_train.cli.translate.load_translator", appearing)
+    run = minitf("translate", trained, "--input", save("in.txt", "我买书。\n" * 1500), "--output", "out.txt")
+    run.refused("out-2.txt has the first 1,000 lines")
+    assert Path("out.txt").read_bytes() == b"mine" and Path("out-2.txt").read_bytes() == b"I buy the book.\n" * 1000
+
+
+def test_a_files_name_is_not_translated(trained):
+    minitf("translate", trained, save("notes.txt", "书")).refused("--input")
+
+
+def test_without_its_generation_config_a_model_still_has_all_its_positions(trained):
+    shutil.copytree(trained, "model", ignore=shutil.ignore_patterns("generation_config.json"))
+    model, tokenizer = (loaded := load("model")).model, loaded.tokenizer
+    [[longest]] = generate_with(model, tokenizer, suppress_tokens=[2])([tokenizer.encode("书")])
+    assert len(longest.ids) == 23
+
+
+def test_another_models_tokenizer_is_refused_whatever_its_size(trained, marked):
+    shutil.copytree(trained, "model")
+    AutoTokenizer.from_pretrained(marked).save_pretrained("model")
+    minitf("translate", "model", "书").refused("another model's")
+    AutoTokenizer.from_pretrained(trained).save_pretrained("model")
+    source = Path("model/source_tokenizer.json")
+    source.write_text(source.read_text(encoding="utf-8").replace("书", "狗"), encoding="utf-8")
+    minitf("translate", "model", "书").refused("another model's")

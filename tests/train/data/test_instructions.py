@@ -12,7 +12,7 @@ from minitf_train.data.split import split
 from minitf_train.data.tokenizer import train_bpe
 from minitf_train.recipes.schema import Split
 
-from running import write_jsonl
+from running import minitf, write_jsonl
 from toy import toy_instructions, toy_text
 
 ASKED = [{"role": "user", "content": "Add.\n\n1, 2"}, {"role": "assistant", "content": "3"}]
@@ -40,6 +40,10 @@ def tokenizer_with(template):
         {"Prompt": "Add.\r\n\r\n1, 2", "Completion": " 3\n"},
         {"prompt": ASKED[:1], "completion": ASKED[1:]},
         {"messages": ASKED},
+        {"conversations": ASKED},
+        {"conversations": [{"from": "human", "value": "Add.\n\n1, 2"}, {"from": "gpt", "value": "3"}]},
+        {"messages": [turn | {"content": [{"type": "text", "text": turn["content"]}]} for turn in ASKED]},
+        {"instruction": "Add.", "input": "1, 2", "output": "3", "history": [], "label": True},
         {"messages": [{"role": "system", "content": ""}, *ASKED, {"role": "user", "content": "Thanks."}]},
     ],
 )
@@ -59,7 +63,7 @@ def test_a_sheet_is_read_by_its_titles_or_by_columns():
     ("record", "message"),
     [
         ({"q": "a", "a": "b"}, "line 2: it has 'q', 'a'.*--columns"),
-        ({"messages": [{"role": "tool", "content": "a"}]}, "line 2: each turn needs"),
+        ({"messages": [{"role": "narrator", "content": "a"}]}, "line 2: each turn needs"),
         ({"prompt": {"a": 1}, "completion": "b"}, "line 2: a list or an object"),
     ],
 )
@@ -122,3 +126,35 @@ def test_a_record_whose_answer_does_not_fit_is_dropped_and_counted():
     )
     assert len(answers) == 1
     assert "dropped 1: the answer doesn't fit in 32 tokens (first at f, line 2)" in str(drops)
+
+
+def test_history_is_in_the_prompt_and_bad_answers_and_tool_calls_are_never_learned():
+    unwanted = {"role": "assistant", "content": "No idea.", "weight": 0}
+    records = [
+        {"instruction": "And 1?", "output": "4", "history": [["Add.\n\n1, 2", "3"]]},
+        {"messages": [ASKED[0], unwanted, {"role": "user", "content": "Again."}, ASKED[1] | {"weight": 1}]},
+        {"prompt": "Add.", "completion": "No idea.", "label": False},
+        {
+            "messages": [
+                ASKED[0],
+                {"role": "assistant", "content": None, "tool_calls": [{}]},
+                {"role": "tool"},
+                ASKED[1],
+            ]
+        },
+    ]
+    data, tokenizer = read(write_jsonl("a.jsonl", records)), tokenizer_with("bare")
+    assert data.conversations[0].messages[:2] == ASKED and sorted(data.drops.examples.values()) == [
+        "a.jsonl, line 3",
+        "a.jsonl, line 4",
+    ]
+    labels = InstructionDataset(data.conversations, tokenizer, 200, Drops()).collate(np.arange(2))["shift_labels"]
+    assert [tokenizer.decode(row[row >= 0]) for row in labels] == ["3<eos>4<eos>", "3<eos>"]
+    assert "assistant (not learned): No idea." in minitf("data", "a.jsonl", "--recipe", "instruct").succeeded().out
+
+
+def test_conversations_that_open_alike_are_different_conversations():
+    opening = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi."}]
+    records = [{"messages": [*opening, {"role": "user", "content": f"Add {n}."}, ASKED[1]]} for n in range(40)]
+    data = read(write_jsonl("a.jsonl", records))
+    assert len(split(data.conversations, None, None, Dialogue.keys, Split(), data.drops).train) == 36

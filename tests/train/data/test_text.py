@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from minitf_hub.errors import UserError
 from minitf_hub.generating.prompts import encode_texts
 from minitf_train.data.text import PackedDataset, Text, write_tokens
-from minitf_train.data.tokenizer import character_vocabulary, train_bpe
+from minitf_train.data.tokenizer import character_vocabulary, train_bpe, train_tokenizer
 from minitf_train.recipes.schema import ResolvedBatch
 
 from running import write_jsonl
@@ -129,3 +129,21 @@ def test_a_corpus_is_read_and_batched_without_being_held_in_memory():
 def test_the_end_token_stands_around_each_document():
     write_tokens(["ab", "b"], character_vocabulary("ab"), Path("tokens"))
     assert np.fromfile("tokens", "<i4").tolist() == [2, 3, 4, 2, 4, 2]
+
+
+@pytest.mark.parametrize("text", [toy_text(), CHINESE])
+def test_a_passage_that_is_held_out_leaves_training_wherever_it_was_cut_and_however_it_is_wrapped(text):
+    start, end = len(text) // 3 + 1, len(text) // 2 + 3
+    Path("all.txt").write_text(text, encoding="utf-8")
+    Path("test.txt").write_text(text[start:end].replace("\n", " "), encoding="utf-8")
+    kept = "".join(Text(["all.txt"], (), None, "data", [Text(["test.txt"], (), None, "test")]).documents())
+    assert kept.startswith(text[: start - 2]) and kept.endswith(text[end + 2 :])
+    assert len(kept) == pytest.approx(len(text) - (end - start), abs=64)
+
+
+def test_no_token_is_longer_than_a_word():
+    secret = "我的银行密码写在冰箱后面"
+    translator = train_tokenizer([secret] * 3 + ["书"], ["abcdefghijklmnopqrstuvwxyz"] * 4, ("zh", "en"), (400, 400))
+    for tokenizer, most in ((translator.source, 4), (translator, 20), (train_bpe([f"{secret}。"] * 3, 400), 6)):
+        assert 1 < max(len(tokenizer.decode([token])) for token in range(259, len(tokenizer))) <= most
+        assert tokenizer.decode(tokenizer.encode(secret), skip_special_tokens=True) == secret

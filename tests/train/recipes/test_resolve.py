@@ -65,3 +65,27 @@ def test_a_budget_in_minutes_measures_the_machine_and_records_a_choice_that_stay
     assert (stored.model.hidden_size, stored.vocabulary.source_size) == (64, 1500)
     longer = replace(stored, minutes=600)
     assert resolve(longer, TranslationTask(), {}, Corpus(10**6), None, speed=None) == ResolvedRecipe.of(longer)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--model.num-key-value-heads 2",
+        "--model.num-attention-heads 6",
+        "--model.num-key-value-heads 3",
+        "--model.hidden-size 96 --model.num-key-value-heads 2",
+    ],
+)
+@pytest.mark.parametrize("speed", [4_000, 14_000, 2_000_000])
+def test_sizing_finds_a_shape_that_fits_the_heads(flags, speed):
+    model = fitted(f"--minutes 10 {flags}", machine(speed)).model
+    assert (
+        model.hidden_size % (2 * model.num_attention_heads)
+        == model.num_attention_heads % model.num_key_value_heads
+        == 0
+    )
+
+
+def test_a_deeper_translator_is_narrower_for_the_same_budget():
+    deep = fitted("--epochs 10 --model.encoder-layers 12 --model.decoder-layers 12", speed=None)
+    assert deep.model.hidden_size < fitted("--epochs 10", speed=None).model.hidden_size

@@ -65,10 +65,11 @@ def test_a_seed_repeats_a_sample_and_bad_settings_are_refused(pretrained, traine
 
 def test_a_resumed_run_goes_on_only_with_the_same_text(pretrained):
     shutil.copytree(pretrained, "run")
-    Path("run/checkpoint/train.tokens").unlink()
-    minitf("train", "--resume", "--output-dir", "run").succeeded()
-    assert_close(weights_of("run"), weights_of(pretrained), atol=0, rtol=0)
-    minitf("train", "--resume", "--output-dir", "run", "--steps", 210).succeeded()
+    shutil.copytree(pretrained, "whole")
+    Path("run/checkpoint/train.tokens").write_bytes(b"damaged")
+    for folder in ("run", "whole"):
+        minitf("train", "--resume", "--output-dir", folder, "--steps", 210).succeeded()
+    assert_close(weights_of("run"), weights_of("whole"), atol=0, rtol=0)
     assert results_of("run")["steps"] == 210
     Path("other.txt").write_text(toy_text().lower(), encoding="utf-8")
     minitf("train", "--resume", "--output-dir", "run", "--data", "other.txt").refused("doesn't hold what it did")
@@ -148,3 +149,13 @@ def test_a_test_file_inside_the_training_folder_is_not_trained_on():
     assert f"{len(toy_text()):,} characters" in run.err
     results = results_of("runs/lm")
     assert results["data"]["test_is_given"] and results["test"]["tokens"] > results["data"]["train"]
+
+
+def test_a_folders_instructions_take_the_roles_of_their_names_and_validation_never_overlaps_the_test(pretrained):
+    records = [{"prompt": prompt, "completion": answer} for prompt, answer in toy_instructions()]
+    Path("chats").mkdir()
+    for name, part in {"train": records[:100], "dev": records[95:110], "test": records[105:112]}.items():
+        write_jsonl(f"chats/{name}.jsonl", part)
+    minitf("train", "--recipe", "instruct", "--from", pretrained, "--data", "chats", "--steps", 1).succeeded()
+    data = results_of("runs/instruct")["data"]
+    assert (data["train"], data["valid"], data["test"]) == (95, 10, 7)

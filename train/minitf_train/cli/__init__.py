@@ -1,6 +1,5 @@
 """The table of `minitf` commands, and the one place where errors become messages."""
 
-import errno
 import io
 import logging
 import os
@@ -11,7 +10,7 @@ from importlib import import_module
 from importlib.metadata import version
 from keyword import iskeyword
 
-from minitf_hub.errors import MainProcessFailed, UserError
+from minitf_hub.errors import MainProcessFailed, UserError, is_disk_full, is_out_of_memory
 
 # Each has its flags in flags.py, and its `run` in a file of its name, which is imported only after the flags are read.
 COMMANDS = {
@@ -52,10 +51,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `minitf translate ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails too
         return 1
-    except OSError as error:
-        if error.errno == errno.ENOSPC:
+    except Exception as error:
+        if is_disk_full(error):
             return fail("The disk is full. Free some space, and try again.")
-        if error.filename is None:
+        if is_out_of_memory(error):
+            return fail("Out of memory. Try fewer --beams, a shorter text, a smaller model, or on a GPU --device cpu.")
+        if not isinstance(error, OSError) or error.filename is None:
             raise
         return fail(f"{error.filename}: {error.strerror}.")
     return 0
@@ -87,3 +88,9 @@ def fail(message: str, status: int = 1) -> int:
 def from_argument(text: str) -> str:
     """Under an ASCII locale, Python hands over the bytes of an argument as surrogates."""
     return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def refuse_file_names(texts: Sequence[str]) -> None:
+    for text in texts:
+        if os.path.isfile(text):  # noqa: PTH113, since Path raises on a text that is too long for a name
+            raise UserError(f"{text} is a file. To read it, put --input before its name.")

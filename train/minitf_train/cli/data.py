@@ -1,11 +1,15 @@
 """`minitf data`."""
 
 import json
+from collections.abc import Iterable
+from itertools import islice
 
 import numpy as np
 
+from minitf_hub.console import show
 from minitf_hub.errors import UserError
-from minitf_hub.files.output import check_output, write_tsv
+from minitf_hub.files.drops import Drops
+from minitf_hub.files.output import check_output, write_new, write_tsv
 from minitf_hub.files.pairs import Hints, read_corpus
 from minitf_train.cli.flags import Data
 from minitf_train.data.clean import clean
@@ -18,7 +22,11 @@ def run(options: Data) -> None:
     if not options.sources:
         raise UserError("Name a source, as in: minitf data pairs.tsv")
     check_output(options.output)
-    hints = Hints((options.source_lang, options.target_lang), options.columns or (), options.encoding)
+    {"translate": show_pairs, "lm": show_text, "instruct": show_instructions}[options.recipe](options)
+
+
+def show_pairs(options: Data) -> None:
+    hints = Hints((options.source_lang, options.target_lang), options.columns or (), options.encoding, flagged=True)
     corpus = read_corpus(options.sources, hints)
     pairs = [(pair.source, pair.target) for pair in clean(corpus)]
     if not pairs:
@@ -48,3 +56,47 @@ def run(options: Data) -> None:
     for language, ranks in zip(corpus.languages, lengths.values(), strict=True):
         print(f"{language:<12}" + "".join(f"{length:>8}" for length in ranks.values()))
     print("", *(f"{source}  →  {target}" for source, target in samples), sep="\n")
+
+
+def show_text(options: Data) -> None:
+    from minitf_train.data.text import Text
+
+    text = Text(options.sources, options.columns or (), options.encoding, "data")
+    facts = {"documents": sum(1 for _ in text.documents()), "characters": text.characters, "bytes": text.bytes}
+    samples = islice(text.documents(), 0, None, (facts["documents"] - 1) // SAMPLES + 1)
+    show_records(
+        options, facts, Drops(), ({"text": each} for each in text.documents()), [each[:200] for each in samples]
+    )
+
+
+def show_instructions(options: Data) -> None:
+    from minitf_train.data.instructions import read_instructions
+
+    conversations, drops, _ = read_instructions(options.sources, options.columns or (), options.encoding, "data")
+    chosen = conversations[:: (len(conversations) - 1) // SAMPLES + 1]
+    samples = [
+        "\n".join(
+            f"{turn['role']}{' (not learned)' * ('weight' in turn)}: {turn['content'][:200]}" for turn in each.messages
+        )
+        for each in chosen
+    ]
+    show_records(
+        options,
+        {"conversations": len(conversations)},
+        drops,
+        ({"messages": each.messages} for each in conversations),
+        samples,
+    )
+
+
+def show_records(
+    options: Data, facts: dict[str, int], drops: Drops, records: Iterable[object], samples: list[str]
+) -> None:
+    if options.output:
+        write_new(options.output, "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records).encode())
+    if options.json:
+        print(json.dumps(facts | {"dropped": drops.as_json(), "samples": samples}, ensure_ascii=False, indent=2))
+    else:
+        show(
+            "\n\n".join([f"{', '.join(f'{count:,} {name}' for name, count in facts.items())}.{drops}", *samples]) + "\n"
+        )

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 
 from minitf_hub.console import say
-from minitf_hub.files.output import check_output, write_atomically
+from minitf_hub.files.output import check_output, write_new
 from minitf_train.cli.flags import Doctor
 from minitf_train.doctor.examination import examine, model_so_far, read_run, render_report
 from minitf_train.doctor.finding import describe
@@ -13,13 +13,13 @@ from minitf_train.doctor.finding import describe
 def run(options: Doctor) -> None:
     check_output(options.output)
     found = read_run(options.run)
-    findings = examine(found, *model_so_far(options.run, found))
+    findings = examine(found, *model_so_far(options.run, found, options.device))
     step = found.log[-1]["step"] if found.log else 0
     say(f"The run {'ended at' if found.results else 'has not ended, and has reached'} step {step:,}.")
     if not found.data_sample:
         say("Its checkpoint folder holds no sample of the data, so the data and the output weren't checked.")
     if options.output:
-        write_atomically(options.output, render_report(found, findings).encode())
+        write_new(options.output, render_report(found, findings).encode())
     if options.json:
         report = {"ended": bool(found.results), "step": step, "findings": [asdict(finding) for finding in findings]}
         print(json.dumps(report, ensure_ascii=False, indent=2))

@@ -14,6 +14,7 @@ from minitf_hub.generating.prompts import add_chat_template
 from minitf_hub.loading import Loaded
 from minitf_hub.translating.translator import Translator
 from minitf_train.cli.flags import Evaluate
+from minitf_train.data.clean import scorable
 from minitf_train.data.instructions import InstructionDataset, holds_instructions, read_instructions
 from minitf_train.data.text import Text
 from minitf_train.scoring import bleu_for, score_translations
@@ -28,7 +29,7 @@ def run(options: Evaluate) -> None:
     if not options.data:
         raise UserError("--data needs at least one source.")
     check_output(options.output)
-    loaded = load(options.model, base=options.base)
+    loaded = load(options.model, base=options.base, device=options.device)
     if isinstance(loaded, Translator):
         scores, summary = score_translator(loaded, options)
     else:
@@ -39,11 +40,12 @@ def run(options: Evaluate) -> None:
 def score_translator(loaded: Translator, options: Evaluate) -> Scored:
     bleu_for(loaded.languages[1])  # fail now, and not after translating
     corpus = read_corpus(options.data, Hints(loaded.languages, options.columns or (), options.encoding), "test")
+    pairs = scorable(corpus)
     say(corpus)
-    translations = loaded.translate((pair.source for pair in corpus.pairs), beams=options.beams)
-    scores = score_translations(corpus.pairs, translations, loaded.tokenizer)
+    translations = loaded.translate((pair.source for pair in pairs), beams=options.beams)
+    scores = score_translations(pairs, translations, loaded.tokenizer) | {"left_out": len(corpus.pairs) - len(pairs)}
     if options.output:
-        rows = ((pair.source, pair.target, each.text) for pair, each in zip(corpus.pairs, translations, strict=True))
+        rows = ((pair.source, pair.target, each.text) for pair, each in zip(pairs, translations, strict=True))
         write_tsv(options.output, [("source", "reference", "translation"), *rows])
 
     lines = [TranslationTask().summarise(scores)]

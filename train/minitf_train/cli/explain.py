@@ -4,7 +4,7 @@ import io
 
 from minitf_hub import load
 from minitf_hub.errors import UserError
-from minitf_hub.files.output import check_output, write_atomically
+from minitf_hub.files.output import check_output, write_new
 from minitf_hub.loading import refuse_exports
 from minitf_hub.web.explain import draw_attention, trace_text
 from minitf_train.cli import from_argument
@@ -17,14 +17,17 @@ def run(options: Explain) -> None:
     check_output(options.output)
     if options.output.suffix.lower() not in FORMATS:
         raise UserError(f"--output {options.output} should end in one of {' '.join(FORMATS)}.")
-    trace = trace_text(refuse_exports(load(options.model, base=options.base), "explain"), from_argument(options.text))
+    trace = trace_text(
+        refuse_exports(load(options.model, base=options.base, device=options.device), "explain"),
+        from_argument(options.text),
+    )
     chosen = [each for each in trace.maps if options.kind in (None, each.kind)]
     chosen = [each for each in chosen if not options.layers or each.layer in options.layers]
     if not chosen:
         raise UserError(f"The model has no such layer. It has: {', '.join(each.title for each in trace.maps)}.")
     picture = io.BytesIO()
     draw_attention(chosen).savefig(picture, format=options.output.suffix[1:].lower())
-    write_atomically(options.output, picture.getvalue())
+    write_new(options.output, picture.getvalue())
     print(
         f"Drew {len(chosen)} layer(s) in {options.output}. Each row of a square is a token, and shows where it looks."
     )

@@ -15,6 +15,7 @@ from minitf_train.recipes.schema import Columns, Recipe, Sources
 
 ModelName = Annotated[Positional[str], arg(metavar="MODEL")]
 Base = Annotated[str | None, arg(metavar="MODEL")]
+Device = Annotated[Literal["cpu", "cuda", "mps"] | None, arg(help="By default a GPU, if there is one.")]
 File = Annotated[Path | None, arg(metavar="FILE")]
 
 
@@ -26,6 +27,7 @@ class Train(Recipe):
     recipe: Annotated[str | None, arg(metavar="NAME|FILE")] = None
     # By default, the first free of runs/translate, runs/translate-2, and so on.
     output_dir: Annotated[Path | None, arg(metavar="DIR")] = None
+    device: Device = None
     resume: bool = False  # Resume the run in --output-dir.
     push_to_hub: Annotated[str | None, arg(metavar="REPO")] = None  # Upload the result. A new repo is private.
     public: bool = False  # With --push-to-hub: make a new repo public.
@@ -44,15 +46,17 @@ class Data(Reading):
     """Show what is read from the sources and what is dropped, and why."""
 
     sources: Positional[Sources]  # Files, folders, Hub data sets (owner/name:config:split) or tatoeba.
+    recipe: Literal["translate", "lm", "instruct"] = "translate"  # Whether they hold pairs, text or instructions.
     source_lang: str | None = None  # A code such as zh, en or pt_BR. By default it is read from the data.
     target_lang: str | None = None
-    output: File = None  # Write the clean pairs as TSV.
+    output: File = None  # Write the clean pairs as TSV, or the text or instructions as JSON Lines.
 
 
 @dataclass(frozen=True)
 class UsesModel:
     model: ModelName  # A folder or a Hub id, of a model or an adapter.
     base: Base = field(default=None, kw_only=True)  # An adapter's base model, if it has moved.
+    device: Device = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -123,6 +127,7 @@ class Doctor:
     run: Annotated[Positional[Path], arg(metavar="RUN")]  # Its folder.
     json: bool = False  # Print the findings as JSON.
     output: File = None  # Also write the report, as HTML.
+    device: Device = None
 
 
 @dataclass(frozen=True)
@@ -153,12 +158,14 @@ class Push:
 
 
 @dataclass(frozen=True)
-class Export(UsesModel):
-    """Write a model in another form."""
+class Export:
+    """Write a model in another form. This is done on the CPU."""
 
+    model: ModelName  # A folder or a Hub id, of a model or an adapter.
     folder: Annotated[Positional[Path], arg(metavar="DIR")]
     format: Literal["merged", "int8", "int4", "ctranslate2", "gguf"]  # An adapter is merged with its base first.
     precision: Literal["fp32", "int8"] = "fp32"  # Of a ctranslate2 export.
+    base: Base = None  # An adapter's base model, if it has moved.
 
 
 def parse(command: str, arguments: list[str]) -> Any:

@@ -11,6 +11,7 @@ from minitf_hub.files.drops import DUPLICATE, Drops, Reason
 from minitf_hub.files.languages import primary
 from minitf_hub.files.pairs import Corpus, Pair
 
+EMPTY = Reason("one side is empty")
 MAX_CHARACTERS = 3000
 MAX_LENGTH_RATIO = 3.0
 PADDING = 12  # bytes added to both lengths, so that a word may be translated by a phrase
@@ -28,7 +29,7 @@ def clean(corpus: Corpus) -> list[Pair]:
 
     def fault(pair: Pair) -> Reason | None:
         if not pair.source or not pair.target:
-            return Reason("one side is empty")
+            return EMPTY
         if max(len(pair.source), len(pair.target)) > MAX_CHARACTERS:
             return Reason(f"longer than {MAX_CHARACTERS:,} characters", too_long=True)
         if not 1 / MAX_LENGTH_RATIO <= length_ratio(pair) / usual_ratio <= MAX_LENGTH_RATIO:
@@ -40,6 +41,13 @@ def clean(corpus: Corpus) -> list[Pair]:
         return None
 
     return corpus.drops.sift(corpus.pairs, fault)
+
+
+def scorable(corpus: Corpus) -> list[Pair]:
+    """A test set is scored whole, but for the rows that have nothing to score against."""
+    if not (pairs := corpus.drops.sift(corpus.pairs, lambda pair: None if pair.source and pair.target else EMPTY)):
+        raise UserError(f"No row has both a source and a reference: {corpus}")
+    return pairs
 
 
 def length_ratio(pair: Pair) -> float:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,18 +27,21 @@ from modeling_minitf.loss import IGNORE
 
 PROMPTS, ANSWERS = ("instruction", "prompt", "question"), ("output", "completion", "response", "answer")
 INPUTS = ("input", "context")
-ROLES = ("system", "user", "assistant")
+ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user"}
+ROLES |= dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "model"), "assistant")
+TOOL_ROLES = ("tool", "function", "function_call", "observation", "ipython")
+TURNS = ("messages", "conversations", "conversation")
 LAYOUTS = "A record has `messages`, or `instruction` and `output`, or `prompt` and `completion`."
 
 
 class Dialogue(NamedTuple):
-    messages: list[Message]  # ending with an answer
+    messages: list[Message]  # ending with an answer; one that isn't to be learned has the key `weight`
     file: str
     line: int
 
     def keys(self) -> list[str]:
-        """Two conversations count as one if their first questions do."""
-        return [text_key(next(message["content"] for message in self.messages if message["role"] == "user"))]
+        """Two conversations count as one if all their questions do."""
+        return [text_key(" ".join(message["content"] for message in self.messages if message["role"] == "user"))]
 
 
 class Instructions(NamedTuple):
@@ -56,9 +60,14 @@ def read_instructions(names: Sequence[str], columns: Sequence[str], encoding: st
     for source in sources:
         for record in read_records(source, columns or (*PROMPTS, *ANSWERS), encoding):
             messages = messages_of(record, columns)
-            while messages and messages[-1]["role"] != "assistant":
+            unusable = any(message["role"] not in ROLES for message in messages)
+            while messages and (messages[-1]["role"] != "assistant" or "weight" in messages[-1]):
                 messages.pop()
-            if not all(message["content"] for message in messages) or "user" not in [m["role"] for m in messages]:
+            if str(record.first(["label", "kto_tag"])).lower() == "false":
+                drops.add(Reason("the answer is labelled false", harmless=True), record.file, record.line)
+            elif unusable:
+                drops.add(Reason("has a tool call, or a part that isn't text"), record.file, record.line)
+            elif not all(message["content"] for message in messages) or "user" not in [m["role"] for m in messages]:
                 drops.add(Reason("a question or an answer is missing"), record.file, record.line)
             elif (key := json.dumps(messages)) in kept:
                 drops.add(DUPLICATE, record.file, record.line)
@@ -79,32 +88,57 @@ def holds_instructions(name: str, encoding: str | None) -> bool:
 
 def is_instruction(record: Record) -> bool:
     titles = record.fields.keys()
-    return "messages" in titles or bool(titles & PROMPTS)
+    return bool(titles & {*TURNS, *PROMPTS})
 
 
 def messages_of(record: Record, columns: Sequence[str]) -> list[Message]:
-    if not columns and record.first(["messages"]) is not None:
-        return turns(record, record.first(["messages"]), "messages")
+    system = text_of(record, record.first(["system"]))
+    opening: list[Message] = [{"role": "system", "content": system}] if system else []
+    if not columns and record.first(TURNS) is not None:
+        messages = turns(record, record.first(TURNS), "messages")
+        return messages if messages[:1] and messages[0]["role"] == "system" else opening + messages
     if not (all(map(record.has, columns)) if columns else is_instruction(record)):
         raise record.refusal(f"it has {record.titles()}. {LAYOUTS} Or name the prompt and the answer with --columns.")
     prompt, answer = record.first(columns[:1] or PROMPTS), record.first(columns[1:] or ANSWERS)
     if not columns and not isinstance(prompt, list):
         prompt = "\n\n".join(filter(None, (text_of(record, prompt), text_of(record, record.first(INPUTS)))))
-    system = text_of(record, record.first(["system"]))
-    opening: list[Message] = [{"role": "system", "content": system}] if system else []
-    return opening + turns(record, prompt, "user") + turns(record, answer, "assistant")
+    return opening + history_of(record) + turns(record, prompt, "user") + turns(record, answer, "assistant")
+
+
+def history_of(record: Record) -> list[Message]:
+    """Alpaca's earlier exchanges: a list of questions with their answers, which a sheet holds as JSON."""
+    history = record.first(["history"]) or []
+    with suppress(ValueError):
+        history = json.loads(history) if isinstance(history, str) else history
+    if isinstance(history, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in history):
+        return [
+            turn for pair in history for turn in turns(record, pair[0], "user") + turns(record, pair[1], "assistant")
+        ]
+    return turns(record, history, "history")
 
 
 def turns(record: Record, value: Any, role: str) -> list[Message]:
     """A field holds either one turn's text, or a list of turns."""
     if not isinstance(value, list):
         if role not in ROLES:
-            raise record.refusal("`messages` should be a list of turns, each with a `role` and a `content`.")
+            raise record.refusal(f"`{role}` should be a list of turns, each with a `role` and a `content`.")
         return [{"role": role, "content": text_of(record, value)}]
-    if not all(isinstance(turn, dict) and turn.get("role") in ROLES for turn in value):
-        raise record.refusal(f"each turn needs a `content`, and a `role` that is one of {', '.join(ROLES)}.")
-    messages = [{"role": turn["role"], "content": text_of(record, turn.get("content"))} for turn in value]
+    messages = [message_of(record, turn) for turn in value]
     return [message for message in messages if message["content"] or message["role"] != "system"]
+
+
+def message_of(record: Record, turn: Any) -> Message:
+    """In OpenAI's layout or ShareGPT's. What a small text model can't learn gets the role `tool`."""
+    role = str(turn.get("role") or turn.get("from")).lower() if isinstance(turn, dict) else ""
+    if role not in (*ROLES, *TOOL_ROLES):
+        raise record.refusal("each turn needs a `content`, and a `role` that is one of system, user, assistant.")
+    content = turn.get("value") if turn.get("content") is None else turn["content"]
+    parts = content if isinstance(content, list) else [{"text": content or ""}]
+    texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
+    if role in TOOL_ROLES or turn.get("tool_calls") or turn.get("function_call") or None in texts:
+        return {"role": "tool", "content": ""}
+    message = {"role": ROLES[role], "content": "\n".join(text_of(record, text) for text in texts)}
+    return message | ({"weight": "0"} if str(turn.get("weight")) in ("0", "0.0") else {})
 
 
 def text_of(record: Record, value: Any) -> str:
@@ -117,7 +151,11 @@ def label(messages: Sequence[Message], tokenizer: PreTrainedTokenizerFast) -> np
     """[2, time]: the conversation's tokens, and the same with IGNORE for all but each answer and the token after it."""
     ids, special = encode_chat(tokenizer, messages), set(tokenizer.added_tokens_decoder)
     labels = [IGNORE] * len(ids)
-    for index in (index for index, message in enumerate(messages) if index and message["role"] == "assistant"):
+    for index in (
+        index
+        for index, message in enumerate(messages)
+        if index and message["role"] == "assistant" and "weight" not in message
+    ):
         asked, answered = encode_chat(tokenizer, messages[:index], True), encode_chat(tokenizer, messages[: index + 1])
         start, end = shared_start(asked, ids), shared_start(answered, ids)
         # A template may put a line break after the token that ends the turn, and the model never writes that.

@@ -21,6 +21,7 @@ from minitf_hub.files.sources import Source, datasets_of, open_sources
 from minitf_hub.files.table import Table
 from minitf_hub.files.text import stream_lines
 from minitf_hub.generating.prompts import encode_texts
+from minitf_train.data.overlap import Overlap
 from minitf_train.recipes.schema import ResolvedBatch
 from modeling_minitf.loss import IGNORE
 
@@ -35,7 +36,7 @@ CHUNK = 256  # documents
 class Text:
     """Goes through the sources once to measure them, and again for each call of `documents`.
 
-    A document that is also in one of the `held_out` texts is left out.
+    Any passage that is also in one of the `held_out` texts is left out.
     """
 
     def __init__(
@@ -49,7 +50,7 @@ class Text:
         if len(columns) > 1:
             raise UserError("--columns takes one for a language model: the column that holds the text.")
         self.columns, self.encoding = columns, encoding
-        self.excluded = {hash(document) for text in held_out for document in text.documents()}
+        self.overlap = Overlap(document for text in held_out for document in text.documents())
         self.sources = open_sources(names, (*TEXT_SUFFIXES, *RECORD_SUFFIXES), purpose)
         self.datasets = datasets_of(self.sources)
 
@@ -66,11 +67,9 @@ class Text:
         """The text from one character to another, counted over all the sources."""
         at = 0
         for source in self.sources:
-            for document in filter(str.strip, self.read(source)):
+            for document in chain.from_iterable(map(self.overlap.remove, filter(str.strip, self.read(source)))):
                 if stop is not None and at >= stop:
                     return
-                if hash(document) in self.excluded:
-                    continue
                 if part := document[max(0, start - at) : None if stop is None else stop - at]:
                     yield part
                 at += len(document)

@@ -2,9 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+import regex
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerFast
 
@@ -20,6 +21,9 @@ RESERVED = [*SPECIAL_TOKENS, *BYTE_TOKENS]
 # Tokens never cross these pieces: a word with the space before it, one digit, or punctuation. That also means that
 # no learned token can spell a reserved one.
 PIECES = r"['’]\p{Latin}{1,2}\b| ?[\p{L}\p{M}]{1,32}| ?\p{N}| ?[^\s\p{L}\p{M}\p{N}]{1,8}|\s"
+TOO_LONG = regex.compile(
+    r"[\p{Han}\p{Hiragana}]{5}|[\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{11}|[\p{L}\p{N}]{21}"
+)
 
 
 def train_vocabulary(texts: Sequence[str], size: int, marks: str) -> Tokenizer:
@@ -46,8 +50,7 @@ def train_vocabulary(texts: Sequence[str], size: int, marks: str) -> Tokenizer:
     learner.train_from_iterator(texts, trainer)
 
     # Built afresh, so that the byte tokens are ordinary tokens: decoding skips special ones.
-    learned = json.loads(learner.to_str())["model"]
-    tokenizer = Tokenizer(models.BPE(learned["vocab"], list(map(tuple, learned["merges"])), byte_fallback=True))
+    tokenizer = Tokenizer(models.BPE(*words_only(learner, str), byte_fallback=True))
     tokenizer.add_special_tokens(list(SPECIAL_TOKENS))
     tokenizer.pre_tokenizer = learner.pre_tokenizer
     tokenizer.post_processor = processors.TemplateProcessing(
@@ -55,6 +58,16 @@ def train_vocabulary(texts: Sequence[str], size: int, marks: str) -> Tokenizer:
     )
     tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
     return tokenizer
+
+
+def words_only(learner: Tokenizer, text_of: Callable[[str], str]) -> tuple[dict[str, int], list[tuple[str, str]]]:
+    """What BPE has learned, less any token longer than a word. It would publish a sentence of the training data."""
+    learned = json.loads(learner.to_str())["model"]
+    tokens = [
+        token for token in sorted(learned["vocab"], key=learned["vocab"].get) if not TOO_LONG.search(text_of(token))
+    ]
+    vocabulary = {token: index for index, token in enumerate(tokens)}
+    return vocabulary, [(a, b) for a, b in learned["merges"] if {a, b, a + b} <= vocabulary.keys()]
 
 
 def train_tokenizer(
@@ -94,6 +107,7 @@ def train_bpe(documents: Iterable[str], size: int) -> PreTrainedTokenizerFast:
         show_progress=False,
     )
     tokenizer.train_from_iterator(documents, trainer)
+    tokenizer.model = models.BPE(*words_only(tokenizer, lambda token: tokenizer.decoder.decode([token])))
     return as_transformers_tokenizer(tokenizer)
 
 

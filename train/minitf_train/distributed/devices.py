@@ -13,16 +13,19 @@ from accelerate import Accelerator, InitProcessGroupKwargs, PartialState
 from accelerate.state import AcceleratorState
 
 from minitf_hub.console import say
+from minitf_hub.devices import choose_device
 from minitf_hub.errors import UserError, command
 from minitf_train.distributed.fsdp import shard_on_cpu
 
 PATIENCE = timedelta(hours=24)  # for the other processes, while the first downloads and prepares the data
 
 
-def start_accelerator(precision: str, trackers: Sequence[str] = (), folder: Path | None = None) -> Accelerator:
+def start_accelerator(
+    precision: str, trackers: Sequence[str] = (), folder: Path | None = None, device: str | None = None
+) -> Accelerator:
     if not torch.distributed.is_initialized():  # Accelerate would keep the precision of the process's first run
         AcceleratorState._reset_state(reset_partial_state=True)
-    cpu = os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true") or not torch.accelerator.is_available()
+    cpu = choose_device(device or ("cpu" if launched_with_engine("CPU") else None)) == "cpu"
     fastest = fastest_precision(cpu)
     launched_with = os.environ.get("ACCELERATE_MIXED_PRECISION")
     if launched_with not in (None, "no") and precision != "auto" and precision != launched_with:
@@ -56,7 +59,7 @@ def start_accelerator(precision: str, trackers: Sequence[str] = (), folder: Path
 
 
 def launched_with_engine(name: str) -> bool:
-    return os.environ.get(f"ACCELERATE_USE_{name}", "").lower() == "true"
+    return os.environ.get(f"ACCELERATE_USE_{name}", "").lower() in ("1", "true")
 
 
 def fastest_precision(cpu: bool) -> str:
@@ -81,9 +84,9 @@ def advise(accelerator: Accelerator, fastest: str, launched: bool) -> None:
     """Say so when the machine has more than the run is using."""
     alone = accelerator.num_processes == 1
     if accelerator.device.type == "cpu":
-        if torch.accelerator.is_available():
+        if torch.accelerator.is_available() and launched_with_engine("CPU"):
             say("A GPU is there but unused, because Accelerate was told to use the CPU.")
-        elif shutil.which("nvidia-smi"):
+        elif shutil.which("nvidia-smi") and not torch.accelerator.is_available():
             say(
                 f"An NVIDIA GPU seems to be there but is unused: torch {torch.__version__} can't reach it. "
                 "Install a CUDA build of torch (https://pytorch.org/get-started/locally/), and check the driver."
@@ -94,8 +97,3 @@ def advise(accelerator: Accelerator, fastest: str, launched: bool) -> None:
         flags = sys.argv[2:] if sys.argv[1:2] == ["train"] else sys.argv[1:]
         launch = ("accelerate", "launch", "--multi_gpu", "--num_processes", gpus, "--mixed_precision", fastest)
         say(f"Using 1 of {gpus} GPUs. To use them all: {command(*launch, '-m', 'minitf_train', 'train', *flags)}")
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    signs = ("out of memory", "can't allocate memory", "not enough memory")  # a GPU's, Linux's and Windows' words
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)

@@ -1,7 +1,6 @@
 """Every check that applies to a run, whether it has finished, has failed or is still going, and their report."""
 
 import io
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,17 +13,18 @@ from matplotlib.figure import Figure
 from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
 from minitf_hub import load
+from minitf_hub.card import read_results
 from minitf_hub.errors import UserError
-from minitf_hub.files.text import read_json
-from minitf_hub.layout import RECIPE_FILE, RESULTS_FILE
+from minitf_hub.layout import RECIPE_FILE
 from minitf_hub.loading import load_base, load_tokenizer
-from minitf_train.checkpoint import read_groups
+from minitf_train.checkpoint import read_groups, read_record
 from minitf_train.doctor.curve_checks import ENOUGH_EPOCHS, ENOUGH_STEPS, Log, check_curves
 from minitf_train.doctor.data_checks import DataSample, check_alignment, check_tokens, read_data_sample
 from minitf_train.doctor.finding import Finding
 from minitf_train.doctor.model_checks import check_activations, check_answers, check_causality
 from minitf_train.folder import DATA_SAMPLE_FILE, METRICS_FILE, STATE_FILE, TOKENIZER
 from minitf_train.model import new_model, with_weights
+from minitf_train.monitor import read_log
 from minitf_train.recipes.request import flat_settings, load_resolved
 from minitf_train.recipes.schema import ResolvedRecipe
 from minitf_train.tasks import TASKS
@@ -53,21 +53,19 @@ def read_run(folder: Path) -> RunRecord:
         raise UserError(f"{folder} isn't the folder of a run: it has no {RECIPE_FILE}.")
     if not (folder / METRICS_FILE).is_file():
         raise UserError(f"{folder} has no {METRICS_FILE}: training hasn't begun, so there is nothing to examine yet.")
-    lines = (folder / METRICS_FILE).read_bytes().splitlines(keepends=True)
-    log = [json.loads(line) for line in lines if line.endswith(b"}\n")]  # the last may be half written
-    results = read_json(folder / RESULTS_FILE) if (folder / RESULTS_FILE).exists() else None
+    log, results = read_log(folder / METRICS_FILE), read_results(folder)
     if results and log and (log[-1]["step"] > results["steps"] or log[-1].get("diverged")):
         results = None  # resumed since
     return RunRecord(load_resolved(folder), log, read_data_sample(folder / DATA_SAMPLE_FILE), results)
 
 
-def model_so_far(folder: Path, run: RunRecord) -> tuple[PreTrainedModel, PreTrainedTokenizerFast]:
+def model_so_far(folder: Path, run: RunRecord, device: str | None) -> tuple[PreTrainedModel, PreTrainedTokenizerFast]:
     """The saved model and its tokenizer or, before the run has ended, those of its checkpoint."""
     if run.results or not (folder / STATE_FILE).exists():
-        loaded = load(folder)
+        loaded = load(folder, device=device)
         return loaded.model, loaded.tokenizer
     recipe, task = run.recipe, TASKS[run.recipe.task]
-    base = load_base(recipe.from_) if recipe.from_ else None
+    base = load_base(recipe.from_, read_record(folder / STATE_FILE)["identity"].get("from")) if recipe.from_ else None
     tokenizer = base.tokenizer if base else load_tokenizer(folder / TOKENIZER, task.config_class is MiniTFConfig)
     tokenizer.model_max_length = recipe.model.max_position_embeddings
     stored = read_groups(folder / STATE_FILE)

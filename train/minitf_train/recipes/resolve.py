@@ -16,7 +16,7 @@ from minitf_train.tasks.task import Task
 from modeling_minitf.configuration_minitf import MiniTFBaseConfig
 
 BATCH_FOR_WIDTH = {64: 1024, 96: 2048, 128: 3072, 192: 4096, 256: 4096, 384: 8192, 512: 16384}
-PARAMETERS_PER_SQUARED_WIDTH = {"translator": 58, "layer": 12}  # in 3 + 2 blocks, and in one of a language model
+PARAMETERS_PER_SQUARED_WIDTH = {"encoder_layers": 10, "decoder_layers": 14, "num_hidden_layers": 12}  # in a block
 TOKENS_SEEN_PER_PARAMETER = 4  # with fewer, a narrower model gets further in the same time
 PARAMETERS_PER_CORPUS_TOKEN = 6  # with more, the extra parameters only memorise
 DROPOUT_FROM_EPOCHS = {0: 0.0, 12: 0.1, 40: 0.2, 100: 0.3}
@@ -49,7 +49,7 @@ def resolve(
     chosen, seen = with_width(recipe, task, first, corpus_tokens), None
     for width in wider:
         candidate = with_width(recipe, task, width, corpus_tokens)
-        parameters = block_parameters(candidate.model)
+        parameters = block_parameters(make_config(task.config_class, candidate.model))
         if parameters > PARAMETERS_PER_CORPUS_TOKEN * corpus_tokens:
             break
         if (tokens := tokens_seen(candidate)) < TOKENS_SEEN_PER_PARAMETER * parameters:
@@ -84,21 +84,32 @@ def check_architecture(model: Model, base: MiniTFBaseConfig) -> None:
 
 def with_width(recipe: Recipe, task: Task, width: int, corpus_tokens: int) -> ResolvedRecipe:
     """The shape, the batch and the learning rate that go with a width."""
+    width, heads = shape(recipe.model, width)
     batch = BATCH_FOR_WIDTH[min(BATCH_FOR_WIDTH, key=lambda known: abs(known - width))]
     rate = (0.015 if recipe.optim.name == "muon" else 0.002) * min(1, math.sqrt(128 / width))
     settings = {
         "model.hidden_size": width,
-        "model.num_attention_heads": width // 32 if width % 32 == 0 else 4,
+        "model.num_attention_heads": heads,
         "batch.tokens": max(256, min(batch, corpus_tokens // MIN_BATCHES_PER_EPOCH)),
         "optim.learning_rate": rate,
     } | task.defaults(recipe, width)
     return fill(recipe, settings | {"optim.learning_rate": float(f"{settings['optim.learning_rate']:.2g}")})
 
 
-def block_parameters(model: Model) -> int:
-    per_width = PARAMETERS_PER_SQUARED_WIDTH
-    factor = per_width["layer"] * model.num_hidden_layers if model.num_hidden_layers else per_width["translator"]
-    return factor * (model.hidden_size or 0) ** 2
+def shape(model: Model, width: int) -> tuple[int, int]:
+    """A width near this one and its heads, which fit whatever the user has settled. A head is about 32 wide."""
+    group = model.num_key_value_heads or 1
+    usual = group * math.ceil((width // 32 if width % 32 == 0 else 4) / group)
+    if not model.hidden_size:
+        heads = model.num_attention_heads or usual
+        return 4 * heads * math.ceil(width / (4 * heads)), heads
+    fitting = [heads for heads in range(group, width, group) if width % (2 * heads) == 0]
+    return width, min(fitting, key=lambda heads: abs(heads - usual), default=usual)
+
+
+def block_parameters(config: MiniTFBaseConfig) -> int:
+    depths = {name: vars(config).get(name, 0) for name in PARAMETERS_PER_SQUARED_WIDTH}
+    return sum(PARAMETERS_PER_SQUARED_WIDTH[name] * depth for name, depth in depths.items()) * config.hidden_size**2
 
 
 def with_regularisation(recipe: ResolvedRecipe, epochs: float, corpus_tokens: int) -> ResolvedRecipe:

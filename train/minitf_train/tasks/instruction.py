@@ -10,6 +10,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerFast
 from minitf_hub.console import say
 from minitf_hub.errors import UserError
 from minitf_hub.files.pairs import tidy
+from minitf_hub.files.records import RECORD_SUFFIXES
+from minitf_hub.files.sources import with_roles
 from minitf_hub.generating.generate import generate
 from minitf_hub.generating.prompts import add_chat_template, encode_chat
 from minitf_hub.generating.sampling import GREEDY
@@ -35,10 +37,9 @@ class InstructionTask(CausalTask):
         if not base:
             raise UserError(NEEDS_A_BASE)
         refuse_a_translator(base, recipe)
+        sources = with_roles(recipe.data, recipe.valid, recipe.test, RECORD_SUFFIXES)
         parts = {
-            key: read_instructions(names, recipe.columns or (), recipe.encoding, key)
-            for key, names in (("data", recipe.data), ("valid", recipe.valid), ("test", recipe.test))
-            if names
+            key: read_instructions(names, recipe.columns or (), recipe.encoding, key) for key, names in sources.items()
         }
         data, (valid, test) = parts["data"], (parts[k].conversations if k in parts else None for k in ("valid", "test"))
         splits = split(data.conversations, valid, test, Dialogue.keys, recipe.split, data.drops)

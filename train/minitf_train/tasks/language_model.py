@@ -12,6 +12,9 @@ from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerF
 
 from minitf_hub.console import say
 from minitf_hub.errors import UserError
+from minitf_hub.files.formats import TEXT_SUFFIXES
+from minitf_hub.files.records import RECORD_SUFFIXES
+from minitf_hub.files.sources import with_roles
 from minitf_hub.generating.generate import default_generation, generate
 from minitf_hub.generating.prompts import encode_prompt
 from minitf_hub.generating.sampling import SAMPLED
@@ -75,9 +78,10 @@ class LanguageModelTask(CausalTask):
     def read(self, recipe: Recipe, base: Loaded | None) -> Data[Span]:
         refuse_a_translator(base, recipe)
         texts: dict[str, Text] = {}
-        for key, names in (("test", recipe.test), ("valid", recipe.valid), ("data", recipe.data)):
-            if names:
-                texts[key] = Text(names, recipe.columns or (), recipe.encoding, key, held_out=list(texts.values()))
+        for key, names in with_roles(
+            recipe.data, recipe.valid, recipe.test, (*TEXT_SUFFIXES, *RECORD_SUFFIXES)
+        ).items():
+            texts[key] = Text(names, recipe.columns or (), recipe.encoding, key, held_out=list(texts.values()))
         text = texts["data"]
         if text.characters < MIN_CHARACTERS:
             raise UserError(
@@ -106,8 +110,7 @@ class LanguageModelTask(CausalTask):
     ) -> Encoded[HeldOut]:
         splits, context = data.splits, context_of(recipe, positions)
         train = PackedDataset(scratch / "train.tokens", context, shifting=True)
-        if not train.path.exists():
-            write_tokens(splits.train.documents(), tokenizer, train.path)
+        write_tokens(splits.train.documents(), tokenizer, train.path)  # on resuming too, so a damaged file is harmless
         valid = test = hold_out(splits.valid, tokenizer, scratch / "valid.tokens", context)
         if splits.test is not splits.valid:
             test = hold_out(splits.test, tokenizer, scratch / "test.tokens", context)

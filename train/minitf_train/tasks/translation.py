@@ -13,13 +13,15 @@ from transformers import GenerationConfig, PreTrainedModel
 from minitf_hub.console import say
 from minitf_hub.errors import UserError
 from minitf_hub.files.drops import Drops, Reason
+from minitf_hub.files.formats import SUFFIXES
 from minitf_hub.files.languages import primary
-from minitf_hub.files.pairs import Corpus, Hints, Pair, read_corpus, read_published_split
+from minitf_hub.files.pairs import Corpus, Hints, Pair, read_corpus
+from minitf_hub.files.sources import with_roles
 from minitf_hub.generating.sampling import beam_options
 from minitf_hub.loading import Loaded
 from minitf_hub.translating.translator import Translator
 from minitf_train.data.augment import marked_variants
-from minitf_train.data.clean import clean, refuse_if_mostly_dropped
+from minitf_train.data.clean import clean, refuse_if_mostly_dropped, scorable
 from minitf_train.data.dictionary import build_dictionary, learn_from
 from minitf_train.data.pairs import PairDataset
 from minitf_train.data.rehearsal import old_domain
@@ -36,6 +38,7 @@ from modeling_minitf.translation import translate
 
 MAX_POSITIONS = 512
 SAMPLES = 5
+SHORT_REFERENCES = ". BLEU counts runs of four words, and no reference has that many, so go by chrF."
 
 Pairs = list[Pair]
 
@@ -47,15 +50,17 @@ class TranslationTask:
     def read(self, recipe: Recipe, base: Loaded | None) -> Data[Pairs]:
         corpus = read_training_pairs(recipe, base)
         bleu_for(corpus.languages[1])  # fail now, and not after training
-        hints = Hints(corpus.languages, recipe.columns or (), recipe.encoding, columns_optional=True)
-        valid, test = (
-            read_corpus(sources, hints, purpose) if sources else read_published_split(recipe.data, hints, purpose)
-            for sources, purpose in ((recipe.valid, "valid"), (recipe.test, "test"))
+        hints = Hints(
+            corpus.languages, recipe.columns or (), recipe.encoding, columns_optional=True, flagged=flagged(recipe)
         )
+        sources = with_roles(recipe.data, recipe.valid, recipe.test, SUFFIXES, language_suffixes=True)
+        valid, test = (read_corpus(sources[key], hints, key) if key in sources else None for key in ("valid", "test"))
         identity = {key: digest(c.pairs) for key, c in (("data", corpus), ("valid", valid), ("test", test)) if c}
         pairs, drops, keys = clean(corpus), corpus.drops, sentence_keys(corpus.languages)
         refuse_if_mostly_dropped(drops, len(pairs))
-        splits = split(pairs, clean(valid) if valid else None, test.pairs if test else None, keys, recipe.split, drops)
+        splits = split(
+            pairs, clean(valid) if valid else None, scorable(test) if test else None, keys, recipe.split, drops
+        )
         if most := recipe.split.max_words:
             reason = Reason(f"more than {most} words (--split.max-words)", too_long=True)
             short = drops.sift(splits.train, lambda pair: reason if len(pair.target.split()) > most else None)
@@ -142,7 +147,8 @@ class TranslationTask:
         return score_translations(held_out, translations, loaded.tokenizer), samples
 
     def summarise(self, scores: Scores) -> str:
-        return f"BLEU {scores['bleu']:.1f}  chrF {scores['chrf']:.1f}  on {scores['pairs']:,} pairs"
+        line = "BLEU {bleu:.1f}  chrF {chrf:.1f}  on {pairs:,} pairs".format(**scores)
+        return line + SHORT_REFERENCES * scores.get("too_short_for_bleu", False)
 
 
 def read_training_pairs(recipe: Recipe, model: Loaded | None) -> Corpus:
@@ -154,13 +160,17 @@ def read_training_pairs(recipe: Recipe, model: Loaded | None) -> Corpus:
         )
     if model:
         languages = (languages[0] or model.languages[0], languages[1] or model.languages[1])
-    corpus = read_corpus(recipe.data, Hints(languages, recipe.columns or (), recipe.encoding))
+    corpus = read_corpus(recipe.data, Hints(languages, recipe.columns or (), recipe.encoding, flagged=flagged(recipe)))
     if model and tuple(map(primary, corpus.languages)) != tuple(map(primary, model.languages)):
         raise UserError(
             f"{recipe.from_} translates {' to '.join(model.languages)}, and its tokenizer is kept, so it can't be "
             f"fine-tuned for {' to '.join(corpus.languages)}. Train a new model, without --from."
         )
     return corpus
+
+
+def flagged(recipe: Recipe) -> bool:
+    return bool(recipe.source_lang or recipe.target_lang)
 
 
 def sizes_for(vocabulary: Vocabulary, pairs: int) -> tuple[int, int]:
