@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLDEST_TRANSFORMERS := 5.17.0
 
-.PHONY: train test test-all lint test-transformers test-lowest
+.PHONY: train test test-all lint test-transformers test-lowest notebook
 
 # Flags go in ARGS, as in: make train ARGS="--minutes 2"
 train: .venv/installed
@@ -14,8 +14,12 @@ test: lint
 
 # Also the slow tests. They need llama.cpp and chromium on the PATH, and a C++ compiler for DeepSpeed.
 test-all: test test-transformers test-lowest
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[deepspeed]" playwright
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[deepspeed]" playwright nbclient ipykernel
 	$(BIN)/pytest -m slow
+
+# The notebook is made from the tour.
+notebook: .venv/installed-dev
+	$(BIN)/jupytext --to ipynb --update --update-metadata '{"kernelspec": {"name": "python3", "display_name": "Python 3"}}' docs/tour.md
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -1,5 +1,8 @@
 """Attention: each token gathers a weighted average of what other tokens offer."""
 
+from collections.abc import Callable
+from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
@@ -41,6 +44,23 @@ def eager_attention(
     weights = scores.softmax(dim=-1, dtype=torch.float32).to(value.dtype)
     weights = nn.functional.dropout(weights, dropout)
     return (weights @ value).transpose(1, 2), weights  # [batch, queries, heads, head_dim]
+
+
+@lru_cache
+def matches_fused_kernel(formula: Callable[..., tuple[Tensor, Tensor]]) -> bool:
+    """Whether a formula gives what SDPA does. If you edit `eager_attention` and it doesn't, yours is always used."""
+    sizes = torch.tensor([0.1, 1, 4, 10], device="cpu")[:, None, None, None]
+    query, key, value = (
+        sizes * torch.arange(3 * 4 * 2 * 70 * 8, device="cpu").square().sin().view(3, 4, 2, 70, 8)
+    ).float()
+    mask = torch.full((1, 1, 70, 70), -1e9, dtype=torch.float32, device="cpu").triu(1)
+    try:
+        with torch.autocast("cpu", enabled=False):
+            fused = nn.functional.scaled_dot_product_attention(query, key, value, mask, scale=0.3).transpose(1, 2)
+            plain = formula(SimpleNamespace(num_key_value_groups=1), query, key, value, mask, scaling=0.3, dropout=0.0)
+        return torch.allclose(plain[0], fused, atol=1e-3)
+    except Exception:  # it wants more of its module than the kernel knows of
+        return False
 
 
 class Attention(nn.Module):
@@ -97,6 +117,10 @@ class Attention(nn.Module):
             # Earlier tokens' come first, and then these.
             key, value = context.cache.update(key, value, self.layer_idx, kwargs=context.kernel_options)
         return key, value
+
+    @staticmethod
+    def is_standard() -> bool:
+        return matches_fused_kernel(eager_attention)
 
     def split_heads(self, projected: Tensor) -> Tensor:
         return projected.unflatten(-1, (-1, self.head_dim)).transpose(1, 2)  # [batch, heads, time, head_dim]

@@ -10,6 +10,7 @@ from .attention import Attention, Context
 from .configuration_minitf import MiniTFBaseConfig
 from .norms import make_norm
 
+# A name that ends in "glu" is gated. One that is added here is also a value of the config and of --model.activation.
 ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "swiglu": nn.SiLU}
 
 
@@ -19,7 +20,7 @@ class FeedForward(nn.Module):
     def __init__(self, config: MiniTFBaseConfig) -> None:
         super().__init__()
         narrow, wide = config.hidden_size, config.intermediate_size
-        self.gate_proj = nn.Linear(narrow, wide, bias=config.bias) if config.activation == "swiglu" else None
+        self.gate_proj = nn.Linear(narrow, wide, bias=config.bias) if config.activation.endswith("glu") else None
         self.up_proj = nn.Linear(narrow, wide, bias=config.bias)
         self.down_proj = nn.Linear(wide, narrow, bias=config.bias)
         self.activation = ACTIVATIONS[config.activation]()

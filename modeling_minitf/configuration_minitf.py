@@ -7,12 +7,6 @@ from typing import Any, ClassVar
 
 from transformers import PreTrainedConfig
 
-CHOICES = {
-    "positions": ("sinusoidal", "learned", "rotary"),
-    "norm": ("layernorm", "rmsnorm"),
-    "norm_placement": ("pre", "post"),
-    "activation": ("relu", "gelu", "swiglu"),
-}
 ATTENTION_PLAN = {
     **dict.fromkeys(("q_proj", "k_proj", "v_proj"), "colwise"),
     **dict.fromkeys(("q_norm", "k_norm"), "replicated_with_grad_allreduce"),
@@ -82,7 +76,17 @@ class MiniTFBaseConfig(PreTrainedConfig):
 
     def check(self) -> None:
         """Raise a ValueError with the reason if no model can be built from these options."""
-        for name, choices in CHOICES.items():
+        from .blocks import ACTIVATIONS
+        from .norms import NORMS
+        from .positions import POSITIONS
+
+        tables: dict[str, Any] = {
+            "positions": POSITIONS,
+            "norm": NORMS,
+            "norm_placement": ("pre", "post"),
+            "activation": ACTIVATIONS,
+        }
+        for name, choices in tables.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} is {getattr(self, name)!r}, but must be one of: {', '.join(choices)}.")
         for name in self.sizes + (() if self.sliding_window is None else ("sliding_window",)):

@@ -3,9 +3,21 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 IGNORE = -100  # a label that the loss skips
+
+
+def training_loss(
+    model: nn.Module, logits: Tensor, labels: Tensor, num_items_in_batch: Tensor | int | None, smoothing: float
+) -> Tensor:
+    """A layer adds a loss of its own by setting `self.auxiliary_loss` in `forward`. It counts only in training."""
+    loss = cross_entropy(logits, labels, num_items_in_batch, smoothing)
+    extras = [vars(layer).pop("auxiliary_loss") for layer in model.modules() if "auxiliary_loss" in vars(layer)]
+    if not (extras and model.training):
+        return loss
+    share = 1 if num_items_in_batch is None else (labels != IGNORE).sum() / num_items_in_batch  # of the whole batch
+    return loss + share * sum(extras)
 
 
 def cross_entropy(

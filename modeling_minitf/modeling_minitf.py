@@ -9,7 +9,8 @@ from transformers.modeling_outputs import CausalLMOutputWithPast, Seq2SeqLMOutpu
 from transformers.utils import ModelOutput, can_return_tuple
 
 from .configuration_minitf import MiniTFConfig, MiniTFLMConfig
-from .loss import IGNORE, cross_entropy
+from .fingerprint import Fingerprinted
+from .loss import IGNORE, training_loss
 from .stack import CACHE, MiniTFPreTrainedModel, MiniTFStack
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def wants_cache(model: MiniTFPreTrainedModel, use_cache: bool | None) -> bool:
     return model.config.use_cache and not model.training if use_cache is None else use_cache
 
 
-class MiniTFForCausalLM(MiniTFPreTrainedModel, GenerationMixin):
+class MiniTFForCausalLM(Fingerprinted, MiniTFPreTrainedModel, GenerationMixin):
     """The language model: one causal stack predicts each token from those before it."""
 
     config: MiniTFLMConfig
@@ -75,7 +76,9 @@ class MiniTFForCausalLM(MiniTFPreTrainedModel, GenerationMixin):
 
         if labels is not None and shift_labels is None:  # each position's logits are a guess at the next one's label
             shift_labels = nn.functional.pad(labels[:, 1:], (0, 1), value=IGNORE)
-        loss = None if shift_labels is None else cross_entropy(logits, shift_labels, num_items_in_batch, smoothing)
+        loss = (
+            None if shift_labels is None else training_loss(self, logits, shift_labels, num_items_in_batch, smoothing)
+        )
         return CausalLMOutputWithPast(
             loss=loss,
             logits=logits,
@@ -85,7 +88,7 @@ class MiniTFForCausalLM(MiniTFPreTrainedModel, GenerationMixin):
         )
 
 
-class MiniTFForConditionalGeneration(MiniTFPreTrainedModel, GenerationMixin):
+class MiniTFForConditionalGeneration(Fingerprinted, MiniTFPreTrainedModel, GenerationMixin):
     """The translator: an encoder reads the whole source, and a decoder writes the target while looking at it."""
 
     config: MiniTFConfig
@@ -136,7 +139,7 @@ class MiniTFForConditionalGeneration(MiniTFPreTrainedModel, GenerationMixin):
         logits = self.lm_head(decoded.last_hidden_state)  # [batch, target time, vocab]
 
         return Seq2SeqLMOutput(
-            loss=None if labels is None else cross_entropy(logits, labels, num_items_in_batch, smoothing),
+            loss=None if labels is None else training_loss(self, logits, labels, num_items_in_batch, smoothing),
             logits=logits,
             decoder_hidden_states=decoded.hidden_states,
             decoder_attentions=decoded.attentions,

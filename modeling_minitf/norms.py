@@ -1,5 +1,7 @@
 """Norms keep each token's vector at a steady size, however many layers have added to it."""
 
+from collections.abc import Callable
+
 from torch import Tensor, nn
 
 from .configuration_minitf import MiniTFBaseConfig
@@ -13,7 +15,11 @@ class RMSNorm(nn.RMSNorm):
         return nn.functional.rms_norm(hidden, self.normalized_shape, self.weight.to(hidden.dtype), self.eps)
 
 
+NORMS: dict[str, Callable[[MiniTFBaseConfig], nn.Module]] = {
+    "layernorm": lambda config: nn.LayerNorm(config.hidden_size, config.norm_eps, bias=config.bias),
+    "rmsnorm": lambda config: RMSNorm(config.hidden_size, config.norm_eps),
+}
+
+
 def make_norm(config: MiniTFBaseConfig) -> nn.Module:
-    if config.norm == "rmsnorm":
-        return RMSNorm(config.hidden_size, config.norm_eps)
-    return nn.LayerNorm(config.hidden_size, config.norm_eps, bias=config.bias)
+    return NORMS[config.norm](config)

@@ -34,6 +34,14 @@ class MiniTFPreTrainedModel(PreTrainedModel):
     _supports_flash_attn = True
     _supports_attention_backend = True
 
+    def get_correct_attn_implementation(self, requested_attention: str | None, *args: Any, **kwargs: Any) -> str:
+        """A faster kernel stands in for `eager_attention` only while it gives the same result."""
+        wanted = requested_attention if self.has_standard_attention() else "eager"
+        return super().get_correct_attn_implementation(wanted, *args, **kwargs)
+
+    def has_standard_attention(self) -> bool:
+        return Attention.is_standard()
+
     def eval(self) -> "MiniTFPreTrainedModel":
         """On a CPU with bf16, bitsandbytes repacks 4-bit matrices in tiles, and crashes on one that they don't fill."""
         for layer in self.modules():

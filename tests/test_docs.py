@@ -5,6 +5,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import jupytext
 import pytest
 
 from running import QUICK, ROOT, minitf, without_our_package
@@ -81,3 +82,22 @@ def test_links_lead_to_files_and_headings_that_exist(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", Path(target).read_text(encoding="utf-8"), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_the_notebook_is_the_tour():
+    tour, notebook = (
+        [cell.source for cell in jupytext.read(ROOT / "docs" / name).cells] for name in ("tour.md", "tour.ipynb")
+    )
+    assert tour == notebook, "Run: make notebook"
+
+
+@pytest.mark.slow
+def test_the_notebook_trains_translates_and_draws(toy_file):
+    from nbclient import NotebookClient
+
+    notebook = jupytext.read(ROOT / "docs/tour.ipynb")
+    for cell in notebook.cells:
+        cell.source = cell.source.replace("minutes=3", f'steps=50, precision="fp32", data={str(toy_file)!r}')
+    outputs = [output for cell in NotebookClient(notebook).execute().cells for output in cell.get("outputs", ())]
+    assert Path("runs/translate/results.json").exists()
+    assert any("cross 1, head 1" in output.get("data", {}).get("text/html", "") for output in outputs)

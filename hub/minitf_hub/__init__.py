@@ -13,12 +13,12 @@ __all__ = ["UserError", "load"]
 
 
 def load(
-    model: str | Path, *, base: str | Path | None = None, device: str | None = None
+    model: str | Path, *, base: str | Path | None = None, device: str | None = None, trust_remote_code: bool = False
 ) -> "Translator | LanguageModel":
     """Load a folder, a Hub id, an adapter or an export. `base` says where an adapter's base model is, if it moved."""
     from minitf_hub.generating.language_model import LanguageModel
     from minitf_hub.loading import load_model, on_device
     from minitf_hub.translating.translator import Translator
 
-    loaded = on_device(load_model(str(model), None if base is None else str(base)), device)
+    loaded = on_device(load_model(str(model), None if base is None else str(base), trust_remote_code), device)
     return (Translator if loaded.model.config.is_encoder_decoder else LanguageModel)(**vars(loaded))

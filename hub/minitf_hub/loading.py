@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import transformers
 from safetensors import SafetensorError
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast
+from transformers.dynamic_module_utils import get_class_from_dynamic_module
 
 from minitf_hub import layout
 from minitf_hub.devices import choose_device
@@ -27,9 +28,17 @@ from modeling_minitf import (
     MiniTFForConditionalGeneration,
     MiniTFTokenizer,
 )
+from modeling_minitf.fingerprint import OtherCode
 from modeling_minitf.tokenization_minitf import SOURCE_FILE
 
-CLASSES = {"minitf": MiniTFForConditionalGeneration, "minitf_lm": MiniTFForCausalLM}  # by model_type
+if TYPE_CHECKING:
+    from minitf_hub.web.explain import Trace
+
+CLASSES: dict[str, type[PreTrainedModel]] = {"minitf": MiniTFForConditionalGeneration, "minitf_lm": MiniTFForCausalLM}
+
+
+class OtherCodeError(UserError):
+    """The model is there, but the installed code isn't the one that it needs."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,19 +53,28 @@ class Loaded:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
+    def explain(self, text: str) -> "Trace":
+        """Where each attention head looks. A notebook shows it as a picture."""
+        from minitf_hub.web.explain import trace_text
+
+        return trace_text(refuse_exports(self, "explain"), text)
+
     @property
     def languages(self) -> tuple[str, str]:
         return self.tokenizer.source_lang, self.tokenizer.target_lang
 
 
-def load_model(name: str, base: str | None = None) -> Loaded:
-    """`base` says where an adapter's base model is now. The model is on the CPU, in fp32."""
-    folder, revision = find_folder(name)
+def load_model(name: str, base: str | None = None, trust: bool = False) -> Loaded:
+    """`base` says where an adapter's base model is now. With `trust`, a folder's own code is run.
+
+    The model is on the CPU, in fp32.
+    """
+    folder, revision = find_folder(name, code=trust)
     if (folder / layout.ADAPTER_CONFIG).exists():
-        return load_adapter(name if revision else str(folder), folder, revision, base)
+        return load_adapter(name if revision else str(folder), folder, revision, base, trust)
     if base:
         raise UserError(f"--base is for adapters, and {name} is a whole model.")
-    return load_full_model(name, folder, revision)
+    return load_full_model(name, folder, revision, trust)
 
 
 def on_device(loaded: Loaded, device: str | None = None) -> Loaded:
@@ -70,13 +88,13 @@ def on_device(loaded: Loaded, device: str | None = None) -> Loaded:
     return loaded
 
 
-def load_base(name: str, digest: str | None = None) -> Loaded:
+def load_base(name: str, digest: str | None = None, trust: bool = False) -> Loaded:
     """A model to fine-tune. `digest` is that of the weights which a resumed run began with."""
-    folder, revision = find_folder(name)
+    folder, revision = find_folder(name, code=trust)
     if (folder / layout.ADAPTER_CONFIG).exists():
         merge = command("minitf", "export", name, "merged", "--format", "merged")
         raise UserError(f"{name} is an adapter. To fine-tune it further, merge it first: {merge}")
-    return refuse_exports(load_full_model(name, version_of(folder, digest), revision), "--from")
+    return refuse_exports(load_full_model(name, version_of(folder, digest), revision, trust), "--from")
 
 
 def version_of(folder: Path, digest: str | None) -> Path:
@@ -91,13 +109,13 @@ def refuse_exports(loaded: Loaded, use: str) -> Loaded:
     return loaded
 
 
-def load_full_model(name: str, folder: Path, revision: str | None) -> Loaded:
+def load_full_model(name: str, folder: Path, revision: str | None, trust: bool) -> Loaded:
     if (folder / layout.CTRANSLATE2_CONFIG).exists():
         saved = read_json(folder / layout.CTRANSLATE2_CONFIG)
         tokenizer = load_tokenizer(folder, saved["config"]["model_type"] == "minitf")
         model = CTranslate2Model(folder, saved, tokenizer)
     else:
-        model = load_weights(model_class(name, folder), name, folder)
+        model = load_weights(model_class(name, folder, trust), name, folder)
         tokenizer = load_tokenizer(folder, model.config.is_encoder_decoder)
     check_tokenizer(name, model.config, tokenizer)
     return Loaded(model, tokenizer, name if revision else str(folder), folder, revision)
@@ -122,7 +140,7 @@ def vocabulary_record(tokenizer: PreTrainedTokenizerFast, size: int) -> dict[str
     return {"size": size, "sha256": hashlib.sha256(tokens.encode()).hexdigest()}
 
 
-def model_class(name: str, folder: Path) -> type[PreTrainedModel]:
+def model_class(name: str, folder: Path, trust: bool) -> type[PreTrainedModel]:
     if not (folder / "config.json").exists():
         if (folder / layout.GGUF_FILE).exists():
             raise UserError(f"{name} is a GGUF export. Run it with llama.cpp, and share it with `hf upload`.")
@@ -136,6 +154,10 @@ def model_class(name: str, folder: Path) -> type[PreTrainedModel]:
     if quantizer := config.get("quantization_config", {}).get("quant_method"):
         import_bitsandbytes()
         require("torchao" if quantizer == "torchao" else "bitsandbytes", "export")
+    if trust and (folder / "modeling_minitf.py").exists():
+        own = get_class_from_dynamic_module(config["auto_map"]["AutoModel"], folder)
+        own.register_for_auto_class(CLASSES[kind]._auto_class)  # so that saving it copies its files
+        return own
     return CLASSES[kind]
 
 
@@ -145,6 +167,11 @@ def load_weights(kind: type[PreTrainedModel], name: str, folder: Path) -> PreTra
     options = {"dtype": torch.float32, "use_safetensors": True, "device_map": "cpu"}  # or int4 would go to any GPU
     try:
         model, found = kind.from_pretrained(folder, **options, trust_remote_code=False, output_loading_info=True)
+    except OtherCode:
+        raise OtherCodeError(
+            f"{name} was saved by code that computes something else than the installed modeling_minitf: one of them "
+            "has been edited. To run the folder's own .py files, add --trust-remote-code. Read a stranger's first."
+        ) from None
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise UserError(f"{name} can't be loaded from safetensors: {first_line(error)}.") from None
     if wrong := sorted({*found["missing_keys"], *found["unexpected_keys"]}):
@@ -172,7 +199,7 @@ def load_tokenizer(folder: Path, translator: bool = True) -> PreTrainedTokenizer
     return (MiniTFTokenizer if translator else PreTrainedTokenizerFast).from_pretrained(folder)
 
 
-def load_adapter(name: str, folder: Path, revision: str | None, moved_base: str | None) -> Loaded:
+def load_adapter(name: str, folder: Path, revision: str | None, moved_base: str | None, trust: bool) -> Loaded:
     import_bitsandbytes()
     from peft import PeftModel
 
@@ -181,8 +208,10 @@ def load_adapter(name: str, folder: Path, revision: str | None, moved_base: str 
     base_name = moved_base or config.get("base_model_name_or_path") or "(not recorded)"
     fix = "If it has moved, say where it is with --base MODEL."
     try:
-        base_folder, base_revision = find_folder(base_name, None if moved_base else config.get("revision"))
-        base = load_full_model(base_name, version_of(base_folder, digest), base_revision)
+        base_folder, base_revision = find_folder(base_name, None if moved_base else config.get("revision"), code=trust)
+        base = load_full_model(base_name, version_of(base_folder, digest), base_revision, trust)
+    except OtherCodeError:
+        raise
     except UserError as error:
         raise UserError(f"{name} is an adapter, and its base model is missing. {error} {fix}") from None
     if digest and digest != weights_digest(base.model):

@@ -8,6 +8,7 @@ from pathlib import Path
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id
+from transformers.dynamic_module_utils import get_relative_import_files
 
 import modeling_minitf
 from minitf_hub.card import THIS_FOLDER, make_card, read_card
@@ -68,11 +69,11 @@ def local_base_error(base: str, flag: str) -> UserError:
     )
 
 
-def push(folder: Path, repo: str, public: bool = False, base: str | None = None) -> str:
+def push(folder: Path, repo: str, public: bool = False, base: str | None = None, trust: bool = False) -> str:
     """Returns the repo's address. A repo that exists already stays as private or as public as it is."""
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder.")
-    loaded = load_model(str(folder), base)  # what doesn't load isn't uploaded
+    loaded = load_model(str(folder), base, trust)  # what doesn't load isn't uploaded
     if loaded.base and not loaded.base.revision:
         raise local_base_error(loaded.base.name, "--base")
 
@@ -99,10 +100,17 @@ def push(folder: Path, repo: str, public: bool = False, base: str | None = None)
     return f"{url} ({'private' if private else 'public'})"
 
 
+def model_code(folder: Path) -> list[Path]:
+    """An edited model may have files that ours hasn't."""
+    main = folder / "modeling_minitf.py"
+    return list(map(Path, get_relative_import_files(main))) if main.exists() else []
+
+
 def contents(loaded: Loaded, repo: str) -> dict[str, Path | bytes]:
     """The files to upload. The card and an adapter's config name Hub ids where the folder's own have paths."""
     folder = loaded.folder
     files: dict[str, Path | bytes] = {path.name: path for pattern in SHARED for path in folder.glob(pattern)}
+    files |= {path.name: path for path in model_code(folder)}
     card = read_card(folder)
     if card is None or ("minitf" not in (card.data.get("tags") or []) and loaded.base):
         card = make_card(loaded, None, loaded.base).render()  # plain peft's blank card names the base by its path

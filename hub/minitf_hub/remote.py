@@ -36,7 +36,9 @@ def is_public(repo: str, kind: str) -> bool:
         return False
 
 
-def find_folder(name: str, revision: str | None = None, weights: bool = True) -> tuple[Path, str | None]:
+def find_folder(
+    name: str, revision: str | None = None, weights: bool = True, code: bool = False
+) -> tuple[Path, str | None]:
     """The folder that holds a model and, if `name` is a Hub id, the commit that was fetched."""
     path = Path(name).expanduser()
     if path.is_dir():
@@ -50,8 +52,8 @@ def find_folder(name: str, revision: str | None = None, weights: bool = True) ->
 
     online = reachable()
     try:
-        # No .py files: our commands run the installed code, never a repo's.
         patterns = ["*.json", "*.jinja", "README.md", *["*.safetensors", "model.bin"] * weights]  # .bin: CTranslate2's
+        patterns += ["*.py"] * code
         twins = ["consolidated*", "original/*"]  # the same weights again, in their maker's own format
         choice: dict[str, Any] = {"allow_patterns": patterns, "ignore_patterns": twins, "local_files_only": not online}
         folder = Path(snapshot_download(name, revision=revision, **choice))

@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from minitf_train.checkpoint import Progress
-from minitf_train.optim import lr_multiplier, make_optimizer, orthogonalize
+from minitf_train.optim import MuonAdamW, lr_multiplier, make_optimizer, orthogonalize
 from minitf_train.recipes.schema import ResolvedOptim
 
 from toy import tiny_model, tokens
@@ -67,3 +67,15 @@ def test_only_a_rising_validation_loss_beside_a_falling_training_loss_is_overfit
         progress.record_validation(valid_loss)
         counts.append(progress.overfitted)
     assert counts == [0, 0, 0, 1, 2, 0, 0]
+
+
+@pytest.mark.parametrize("shape", [(8, 20), (20, 8)])
+def test_muon_treats_a_stacked_weight_as_its_matrices(shape):
+    stacked = torch.nn.Parameter(torch.randn(3, *shape))
+    single = [torch.nn.Parameter(matrix.clone()) for matrix in stacked.data]
+    stacked.grad = torch.randn_like(stacked)
+    for weight, gradient in zip(single, stacked.grad, strict=True):
+        weight.grad = gradient.clone()
+    for weights in ([stacked], single):
+        MuonAdamW([{"params": weights, "muon": True}], lr=0.1).step()
+    assert_close(stacked.data, torch.stack(single).data)

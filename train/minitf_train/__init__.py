@@ -24,6 +24,7 @@ def train(
     *,
     output_dir: str | Path | None = None,
     device: str | None = None,
+    trust_remote_code: bool = False,
     resume: bool = False,
     push_to_hub: str | None = None,
     public: bool = False,
@@ -55,7 +56,9 @@ def train(
 
         from minitf_train.trainer import run_training
 
-        run = run_training(request, folder, trackers, device)
+        run = run_training(request, folder, trackers, device, trust_remote_code)
     if push_to_hub and folder:
-        return replace(run, summary=f"{run.summary}\nUploaded to {push(folder, push_to_hub, public)}")
+        return replace(
+            run, summary=f"{run.summary}\nUploaded to {push(folder, push_to_hub, public, trust=trust_remote_code)}"
+        )
     return run

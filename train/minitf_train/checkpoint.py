@@ -84,6 +84,7 @@ class State:
     optimizer: torch.optim.Optimizer
     scaler: torch.amp.GradScaler | None  # fp16's loss scale
     identity: dict[str, str]  # hashes of what must not change: the data, and the base model
+    fingerprint: dict[str, Any] | None = None  # of the model's code
     progress: Progress = field(default_factory=Progress)
     best: dict[str, Tensor] = field(default_factory=dict)
 
@@ -121,6 +122,7 @@ class State:
             "format": FORMAT,
             "progress": asdict(self.progress),
             "identity": self.identity,
+            "fingerprint": self.fingerprint,
             "scaler": self.scaler.state_dict() if self.scaler else None,
         }
         write_atomically(path, safetensors.torch.save(tensors, metadata={"minitf": json.dumps(record)}))

@@ -21,7 +21,7 @@ from minitf_hub.layout import EARLIER, RECIPE_FILE, RESULTS_FILE, resume_command
 CHECKPOINT = "checkpoint"
 STATE_FILE = f"{CHECKPOINT}/state.safetensors"
 TOKENIZER, DATA_SAMPLE_FILE = f"{CHECKPOINT}/tokenizer", f"{CHECKPOINT}/specimen.json"
-METRICS_FILE, REPORT_FILE = "metrics.jsonl", "report.html"
+METRICS_FILE, REPORT_FILE, SAMPLES_FILE = "metrics.jsonl", "report.html", "samples.json"
 
 
 @dataclass(frozen=True)

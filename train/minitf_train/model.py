@@ -42,7 +42,7 @@ def new_model(recipe: Recipe, task: Task, tokenizer: PreTrainedTokenizerFast, ba
         config = make_config(task.config_class, recipe.model, vocab_size=len(tokenizer), **source)
         config.vocabulary = vocabulary_record(tokenizer, len(tokenizer))
     torch.manual_seed(recipe.seed)
-    model = CLASSES[config.model_type](config)
+    model = (type(base.model) if base else CLASSES[config.model_type])(config)
     model.generation_config = task.generation_config(recipe, config, base)
     if base:
         model.load_state_dict(base.model.state_dict())

@@ -58,17 +58,20 @@ class MuonAdamW(torch.optim.AdamW):
             state["momentum"].lerp_(weight.grad, 1 - momentum)
             update = weight.grad.lerp(state["momentum"], momentum)  # Nesterov's look-ahead
             weight.grad = None  # so AdamW passes over it
-            by_shape[min(weight.shape), max(weight.shape)].append((weight, update))
+            by_shape[min(weight.shape[-2:]), max(weight.shape[-2:])].append((weight, update))
 
         for (rows, columns), members in by_shape.items():
             size = 0.2 * math.sqrt(columns)  # the size of a typical AdamW update, so one learning rate serves both
             count = max(1, STACKED // (rows * columns))
             for some in (members[start : start + count] for start in range(0, len(members), count)):
                 # It takes whole matrices. Where they are split, each process gathers them and keeps its own rows.
-                wide = [gather_full(update) if len(update) == rows else gather_full(update).T for _, update in some]
-                for (weight, _), update in zip(some, orthogonalize(torch.stack(wide).to(self.muon_dtype)), strict=True):
-                    shard = shard_like(update if len(weight) == rows else update.T, weight)
-                    weight.mul_(1 - rate * weight_decay).add_(shard, alpha=-rate * size)
+                # A weight of more dimensions, such as several experts', is a stack of matrices.
+                whole = [gather_full(update) for _, update in some]
+                wide = [(each if each.shape[-2] == rows else each.mT).reshape(-1, rows, columns) for each in whole]
+                updates = orthogonalize(torch.cat(wide).to(self.muon_dtype)).split([len(each) for each in wide])
+                for (weight, _), update in zip(some, updates, strict=True):
+                    update = (update if weight.shape[-2] == rows else update.mT).reshape(weight.shape)
+                    weight.mul_(1 - rate * weight_decay).add_(shard_like(update, weight), alpha=-rate * size)
 
 
 def make_optimizer(model: nn.Module, optim: ResolvedOptim, precision: str) -> MuonAdamW:

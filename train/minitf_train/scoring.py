@@ -46,7 +46,7 @@ class TranslationScores(evaluate.Metric):
             scores[name] = round(metric.corpus_score(predictions, [references]).score, 2)
             scores[f"{name}_signature"] = str(metric.get_signature())
         longest = max(len(bleu.tokenizer(reference).split()) for reference in references)
-        return scores | ({"too_short_for_bleu": True} if scores["bleu"] == 0 and longest < 4 else {})
+        return scores | ({"too_short_for_bleu": True} if longest < 4 else {})
 
 
 def score_translations(

@@ -19,24 +19,44 @@ from minitf_hub.card import credited_datasets, current_card, make_card, read_car
 from minitf_hub.console import say
 from minitf_hub.errors import UserError, first_line, is_disk_full, is_out_of_memory
 from minitf_hub.layout import RECIPE_FILE, RESULTS_FILE, resume_command
-from minitf_hub.loading import Loaded, load_base, load_model, load_tokenizer, on_device, save_adapter, weights_digest
+from minitf_hub.loading import (
+    CLASSES,
+    Loaded,
+    load_base,
+    load_model,
+    load_tokenizer,
+    on_device,
+    save_adapter,
+    weights_digest,
+)
 from minitf_train.checkpoint import Progress, State, read_record
 from minitf_train.data.batches import Dataset
 from minitf_train.distributed.devices import describe_hardware, launched_with_engine, start_accelerator
 from minitf_train.distributed.processes import on_main_process, prepare_distributed, teardown
 from minitf_train.doctor.data_checks import DataSample, rare_share
-from minitf_train.doctor.examination import examine, read_run, render_report
+from minitf_train.doctor.examination import examine, read_run
 from minitf_train.doctor.finding import describe
 from minitf_train.doctor.model_checks import check_causality
-from minitf_train.folder import CHECKPOINT, DATA_SAMPLE_FILE, REPORT_FILE, STATE_FILE, TOKENIZER, Run, staged
+from minitf_train.doctor.report import render_report
+from minitf_train.folder import (
+    CHECKPOINT,
+    DATA_SAMPLE_FILE,
+    REPORT_FILE,
+    SAMPLES_FILE,
+    STATE_FILE,
+    TOKENIZER,
+    Run,
+    staged,
+)
 from minitf_train.loop import Diverged, fit
 from minitf_train.model import new_model, tokens_per_second, use_fastest_attention, with_weights
 from minitf_train.recipes.request import check_identity, check_settings, flat_settings, load_resolved, save_recipe
 from minitf_train.recipes.resolve import resolve
 from minitf_train.recipes.schema import Recipe, ResolvedRecipe
 from minitf_train.tasks import TASKS
-from minitf_train.tasks.task import Encoded, Task
+from minitf_train.tasks.task import Answer, Encoded, Task, a_few
 from modeling_minitf import MiniTFConfig
+from modeling_minitf.fingerprint import agrees, fingerprint
 
 RESULTS_FORMAT = 1
 SAMPLES = 3  # logged as the run goes
@@ -53,14 +73,16 @@ class Prepared:
     counts: dict[str, Any]  # of the data, for results.json
 
 
-def run_training(request: Recipe, claimed: Path | None, trackers: Sequence[str] = (), device: str | None = None) -> Run:
+def run_training(
+    request: Recipe, claimed: Path | None, trackers: Sequence[str] = (), device: str | None = None, trust: bool = False
+) -> Run:
     """`claimed` is the run's folder, which only the main process knows at first."""
     transformers.logging.disable_progress_bar()
     accelerator, task = start_accelerator(request.precision, trackers, claimed, device), TASKS[request.task]
     folder = on_main_process(accelerator, lambda: claimed or Path())
     with advice_on_failure(request, folder):
         stored = on_main_process(accelerator, lambda: load_resolved(folder) if (folder / STATE_FILE).exists() else None)
-        base = on_main_process(accelerator, lambda: load_start(request, folder))
+        base = on_main_process(accelerator, lambda: load_start(request, folder, trust))
         prepared = on_main_process(accelerator, lambda: prepare(accelerator, task, request, stored, base, folder))
     recipe, tokenizer, encoded = prepared.recipe, prepared.tokenizer, prepared.encoded
 
@@ -68,7 +90,11 @@ def run_training(request: Recipe, claimed: Path | None, trackers: Sequence[str] 
         model = new_model(recipe, task, tokenizer, base).to(accelerator.device)
         use_fastest_attention(model, encoded.train)
         on_main_process(accelerator, lambda: refuse_a_leak(model))
+        code = type(base.model if base else model)
+        if not getattr(code, "has_standard_attention", lambda _: True)(model):
+            say("eager_attention no longer gives what the fused kernel does, so this model always uses your formula.")
         state = prepare_distributed(accelerator, model, recipe.optim, prepared.identity)
+        state.fingerprint = fingerprint(code, model.config)
         announce(accelerator, state, recipe, folder)
         if stored:
             state.load(folder / STATE_FILE)
@@ -93,7 +119,9 @@ def run_training(request: Recipe, claimed: Path | None, trackers: Sequence[str] 
 
         model = with_weights(new_model(recipe, task, tokenizer, base), weights)  # whole, and unwrapped
         replaced = (
-            load_model(str(folder), base.name if base and recipe.lora else None) if read_results(folder) else None
+            load_model(str(folder), base.name if base and recipe.lora else None, trust)
+            if read_results(folder)
+            else None
         )
         with staged(folder, weights_digest(replaced.model)[:12] if replaced else None) as stage:
             if base and recipe.lora:
@@ -101,20 +129,24 @@ def run_training(request: Recipe, claimed: Path | None, trackers: Sequence[str] 
             else:
                 model.save_pretrained(stage)
             tokenizer.save_pretrained(stage)
-            saved = load(stage, device=accelerator.device.type)  # it is scored as users will load it
-            results, summary = score(task, prepared, state, saved, base, describe_hardware(accelerator))
+            saved = load(
+                stage, device=accelerator.device.type, trust_remote_code=trust
+            )  # it is scored as users will load it
+            results, samples, summary = score(task, prepared, state, saved, base, describe_hardware(accelerator))
             (stage / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
             make_card(saved, results, base).save(stage, current_card(replaced, base) if replaced else None)
-            record = replace(read_run(folder), results=results)
+            stored_samples = {"format": 1, "samples": [sample._asdict() for sample in samples]}
+            (stage / SAMPLES_FILE).write_text(json.dumps(stored_samples, ensure_ascii=False), encoding="utf-8")
+            record = replace(read_run(folder), results=results, samples=samples)
             findings = examine(record, saved.model, saved.tokenizer)
             (stage / REPORT_FILE).write_text(render_report(record, findings), encoding="utf-8")
         return Run(folder, results, f"{summary}\n\n{describe(findings)}")
 
 
-def load_start(request: Recipe, folder: Path) -> Loaded | None:
+def load_start(request: Recipe, folder: Path, trust: bool) -> Loaded | None:
     """The model to fine-tune. For a resumed run, that is the model as it was when the run began."""
     identity = read_record(folder / STATE_FILE)["identity"] if (folder / STATE_FILE).exists() else {}
-    return load_base(request.from_, identity.get("from")) if request.from_ else None
+    return load_base(request.from_, identity.get("from"), trust) if request.from_ else None
 
 
 def prepare(
@@ -134,6 +166,9 @@ def prepare(
     if stored:
         check_settings(stored, request, folder)
         check_identity(read_record(folder / STATE_FILE)["identity"], identity, request)
+        code = type(base.model) if base else CLASSES[task.config_class.model_type]
+        if (recorded := read_record(folder / STATE_FILE).get("fingerprint")) and not agrees(code, recorded):
+            raise UserError(f"The model's code has been edited since {folder} began. Undo that, or start a new run.")
         read_card(folder)  # a broken one should fail now, and not after training
 
     if base:
@@ -164,6 +199,7 @@ def prepare(
         "dropped": {reason.text: count for reason, count in data.drops.counts.items()},
         "datasets": sorted({*filter(None, data.datasets), *(credited_datasets(base.folder) if base else [])}),
         "own_data": None in data.datasets,
+        "test_sha256": data.test_identity,
         "test_is_given": "test" in identity,
     }
     too_long = {reason.text: count for reason, count in data.drops.counts.items() if reason.too_long}
@@ -174,8 +210,8 @@ def prepare(
 
 def score(
     task: Task, prepared: Prepared, state: State, saved: Loaded, base: Loaded | None, hardware: str
-) -> tuple[dict[str, Any], str]:
-    """The content of results.json, and the samples and scores in words."""
+) -> tuple[dict[str, Any], list[Answer], str]:
+    """The content of results.json, the model's output for the test set, and a summary of both."""
     say("Scoring the held-out data.")
     held_out = prepared.encoded.held_out
     test, samples = task.score(saved, held_out["test"], with_samples=True)
@@ -206,7 +242,7 @@ def score(
     lines = [f"Before: {task.summarise(before)}"] if before else []
     lines.append(f"{'After: ' if before else 'Validation:' if only_validated else 'Test:'} {task.summarise(test)}")
     lines += [f"The old domain, {when + ':':<7} {task.summarise(scores)}" for when, scores in old.items()]
-    return results, "\n".join([*samples, "", *lines])
+    return results, samples, "\n".join([*map(str, a_few(samples)), "", *lines])
 
 
 def refuse_if_spent(recipe: ResolvedRecipe, stored: ResolvedRecipe, train: Dataset, folder: Path) -> None:

@@ -9,14 +9,15 @@ from typing import Any
 import torch
 from transformers import BitsAndBytesConfig, PreTrainedModel, TorchAoConfig
 
-from minitf_hub.card import current_card, make_card, read_results
+from minitf_hub.card import ENGINES, current_card, make_card, read_results
 from minitf_hub.convert.agreement import Agreement, compare, probe, trial_for
 from minitf_hub.convert.ctranslate2 import write_ctranslate2
 from minitf_hub.convert.gguf import read_gguf, write_gguf
-from minitf_hub.errors import UserError, require
+from minitf_hub.errors import UserError, first_line, require
 from minitf_hub.files.output import new_folder
 from minitf_hub.loading import Loaded, import_bitsandbytes, load_model, refuse_exports
 
+EDITED = "An engine has code for fixed layers only. If the model's are edited, use --format merged or int8."
 WEIGHTS = (".safetensors", ".bin", ".gguf")
 EXACT, ROUNDED = 0.01, 1.0  # how far a token's log-probability may move: at most, and on average when quantized
 MERGED = 1e-3  # rounding stays far below this, and a wrong merge far above
@@ -29,10 +30,15 @@ class Exported:
     agreement: Agreement
 
 
-def export(name: str, folder: Path, form: str, base: str | None = None, int8: bool = False) -> Exported:
+def export(
+    name: str, folder: Path, form: str, base: str | None = None, int8: bool = False, trust: bool = False
+) -> Exported:
     """`int8` is for CTranslate2. Nothing is written unless the result agrees with the original."""
+    if int8:  # rounding could hide that the engine computes something else
+        with tempfile.TemporaryDirectory() as scratch:
+            export(name, Path(scratch, "fp32"), form, base, trust=trust)
     with new_folder(folder) as stage:
-        original = refuse_exports(load_model(name, base), "export")
+        original = refuse_exports(load_model(name, base, trust), "export")
         tokenizer, trial = original.tokenizer, trial_for(original.model, original.tokenizer)
         earlier = current_card(original, original.base or original)
         model = merged(original)
@@ -43,15 +49,25 @@ def export(name: str, folder: Path, form: str, base: str | None = None, int8: bo
             "ctranslate2": lambda: write_ctranslate2(model, tokenizer, stage, int8),
             "gguf": lambda: write_gguf(model, tokenizer, stage),
         }
-        writers[form]()
+        try:
+            writers[form]()
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            if form not in ENGINES:
+                raise
+            raise UserError(
+                f"{form} can't express {name}, so nothing was written ({first_line(error)}). {EDITED}"
+            ) from None
         if form != "gguf":  # which holds its tokenizer
             tokenizer.save_pretrained(stage)
 
-        result = read_gguf(stage, model.config.head_dim) if form == "gguf" else load_model(str(stage)).model
+        result = (
+            read_gguf(stage, model.config.head_dim) if form == "gguf" else load_model(str(stage), trust=trust).model
+        )
         agreement, quantized = compare(result, trial), int8 or form in ("int8", "int4")
         if not (agreement.mean < ROUNDED if quantized else agreement.largest < EXACT):
-            raise UserError(f"As {form}, {name} is no longer the same model, so nothing was written. {agreement}")
-        engine = form if form in ("ctranslate2", "gguf") else None
+            why = f"{agreement} {EDITED}" if form in ENGINES else agreement
+            raise UserError(f"As {form}, {name} is no longer the same model, so nothing was written. {why}")
+        engine = form if form in ENGINES else None
         exported = replace(original, model=model, base=None)
         card = make_card(exported, read_results(original.folder), original.base or original, engine, quantized)
         card.save(stage, earlier)

@@ -113,9 +113,11 @@ def pick_two(table: Table, columns: list[Column], wanted: Wanted) -> tuple[Colum
     """Try the surest evidence first, and take the first that leaves exactly two columns."""
     texts = [column for column in columns if column.declared or (column.is_text and column.role != "other")]
     bases = {primary(language) for language in wanted if language} or {"zh", "en"}
+    exact = [column for column in columns if column.declared and column.declared in wanted]
+    others = bases - {primary(column.declared or "") for column in exact}
     for two in (
         columns,
-        [column for column in columns if column.declared and column.declared in wanted],
+        [column for column in columns if column in exact or (exact and primary(column.declared or "") in others)],
         [column for column in columns if column.declared and primary(column.declared) in bases and any(wanted)],
         [column for column in columns if column.declared],
         [column for column in columns if column.role in ("source", "target")],

@@ -41,7 +41,7 @@ def read_separated(name: str, lines: list[str], separator: str, columns: Sequenc
 
 def read_anki(name: str, lines: list[str], columns: Sequence[str]) -> Table:
     """Anki's export. Its first lines say how it is written, and which columns aren't a note's fields."""
-    settings = dict(match.groups() for match in takewhile(bool, map(ANKI_SETTING.fullmatch, lines)) if match)
+    settings = {match[1]: match[2] for match in takewhile(bool, map(ANKI_SETTING.fullmatch, lines)) if match}
     separator = ANKI_SEPARATORS.get(settings.get("separator", "tab").lower()) or settings["separator"][:1] or "\t"
     others = {value.strip() for key, value in settings.items() if key.endswith(" column")}
 

@@ -74,7 +74,7 @@ def generate_many(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, prompts: list[list[int]], sampling: Sampling
 ) -> list[Generation]:
     """Continuous batching: a finished text's place goes to the next prompt. Each must fit the model's context."""
-    if isinstance(model, CTranslate2Model) or not prompts:
+    if isinstance(model, CTranslate2Model) or not prompts or not matches_paged_attention(model):
         return [generate(model, tokenizer, prompt, sampling) for prompt in prompts]
     ends, settings = end_tokens(model, tokenizer), deepcopy(model.generation_config)
     settings.update(**sampling.options(), max_new_tokens=sampling.max_new_tokens, eos_token_id=ends)
@@ -92,6 +92,11 @@ def generate_many(
             streamer.put(token)
         generations.append(Generation(streamer.text, ids, ids[-1] in ends))
     return generations
+
+
+def matches_paged_attention(model: PreTrainedModel) -> bool:
+    """That has a formula of its own. A folder's code from before 0.3.0 can't say whether it is the same."""
+    return getattr(model, "has_standard_attention", bool)()
 
 
 def end_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast) -> list[int]:

@@ -35,8 +35,8 @@ class LanguageModel(Loaded):
         return Conversation(self, history).reply(message, replace(GREEDY, **sampling)).text
 
 
-def load_language_model(name: str, base: str | None = None, device: str | None = None) -> LanguageModel:
-    if not isinstance(loaded := load(name, base=base, device=device), LanguageModel):
+def load_language_model(name: str, **options: Any) -> LanguageModel:
+    if not isinstance(loaded := load(name, **options), LanguageModel):
         raise UserError(f"{name} is a translator, and this command needs a language model. Use translate.")
     return loaded
 

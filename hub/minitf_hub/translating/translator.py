@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from minitf_hub import load
 from minitf_hub.errors import UserError
@@ -48,7 +49,7 @@ class Translator(Loaded):
         return {pair.source: pair.target for pair in terms.values()}
 
 
-def load_translator(name: str, base: str | None = None, device: str | None = None) -> Translator:
-    if not isinstance(loaded := load(name, base=base, device=device), Translator):
+def load_translator(name: str, **options: Any) -> Translator:
+    if not isinstance(loaded := load(name, **options), Translator):
         raise UserError(f"{name} is a language model, and this command needs a translator. Use generate or chat.")
     return loaded

@@ -1,95 +1,164 @@
 """A page on which to try a model, and look inside it. Whatever a user or the model writes is shown as plain text."""
 
-from typing import Any
+import html
+from copy import deepcopy
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import gradio as gr
+import langcodes
 
 from minitf_hub.errors import UserError, first_line
+from minitf_hub.files.languages import primary
 from minitf_hub.generating.generate import generate
 from minitf_hub.generating.language_model import Conversation
 from minitf_hub.generating.prompts import Message, encode_prompt
 from minitf_hub.generating.sampling import GREEDY, SAMPLED, Sampling, beam_options
 from minitf_hub.loading import Loaded
-from minitf_hub.web.explain import CANDIDATES, Trace, draw_attention, trace
+from minitf_hub.web.drawing import attention_html
+from minitf_hub.web.explain import CANDIDATES, Trace, trace
 from modeling_minitf.decoding import Hypothesis, generate_with
-from modeling_minitf.translation import translate
+from modeling_minitf.marks import MARKS
+from modeling_minitf.translation import direction_warning, translate
 
 MOST_CHARACTERS = 5000
+EXAMPLES = {
+    "zh": ["我们明天去图书馆。", "这本书有328页。", "熊猫喜欢吃竹子。"],
+    "en": ["We are going to the library tomorrow.", "This book has 328 pages."],
+}
+HELP = {
+    "beams": "How many translations are followed at once. 1 takes the likeliest token at each step.",
+    "temperature": "0 leaves nothing to chance. Above that, tokens are drawn at random, and higher is more daring.",
+    "top_k": "With a temperature: draw only among this many likeliest tokens. 0 is all of them.",
+    "top_p": "With a temperature: draw only among the likeliest tokens that together have this probability.",
+    "most": "Where the text is cut off, if the model hasn't ended it.",
+    "layer": "Each square is a head. Each row in it is a token, and is darkest where that token looks most.",
+}
 
 
-def respond(
-    loaded: Loaded, text: str, history: list[Message], beams: int, sampling: Sampling
-) -> tuple[str, list[Message], Trace]:
-    """The text to show, the conversation so far, and the trace of what the model wrote last."""
+class Response(NamedTuple):
+    text: str
+    notes: list[str]  # warnings, and what is drawn
+    history: list[Message]
+    trace: Trace | None
+
+
+def respond(loaded: Loaded, text: str, history: list[Message], beams: int, sampling: Sampling) -> Response:
     model, tokenizer = loaded.model, loaded.tokenizer
     if not text.strip() or len(text) > MOST_CHARACTERS:
         raise UserError(f"Type a text of 1 to {MOST_CHARACTERS:,} characters.")
     if model.config.is_encoder_decoder:
-        search = generate_with(model, tokenizer, **beam_options(beams) | sampling.options())
-        last = [[tokenizer.eos_token_id]] * 2  # for a text that needs no translating
-
-        def remembering(sources: list[list[int]]) -> list[list[Hypothesis]]:
-            outputs = search(sources)
-            last[:] = [sources[-1], outputs[-1][0].ids]
-            return outputs
-
-        return translate([text], tokenizer, remembering)[0].text, [], trace(loaded, *last)
+        return translate_and_trace(loaded, text, beam_options(beams) | sampling.options())
     if not tokenizer.chat_template:
         generation = generate(model, tokenizer, prompt := encode_prompt(tokenizer, text), sampling)
-        return text + generation.text, [], trace(loaded, prompt, generation.ids)
+        return Response(text + generation.text, [], [], trace(loaded, prompt, generation.ids))
     conversation = Conversation(loaded, history)
     reply = conversation.reply(text, sampling)
-    shown = "\n\n".join(f"{'You' if m['role'] == 'user' else 'Model'}: {m['content']}" for m in conversation.history)
-    return shown, conversation.history, trace(loaded, reply.prompt, reply.ids)
+    turns = (f"{'You' if turn['role'] == 'user' else 'Model'}: {turn['content']}" for turn in conversation.history)
+    notes = ["The reply was cut off at the most new tokens."] * (not reply.finished)
+    return Response("\n\n".join(turns), notes, conversation.history, trace(loaded, reply.prompt, reply.ids))
+
+
+def translate_and_trace(loaded: Loaded, text: str, options: dict[str, Any]) -> Response:
+    tokenizer, search = loaded.tokenizer, generate_with(loaded.model, loaded.tokenizer, **options)
+    decoded: list[tuple[list[int], list[int]]] = []
+
+    def remembering(sources: list[list[int]]) -> list[list[Hypothesis]]:
+        outputs = search(sources)
+        decoded.extend((source, candidates[0].ids) for source, candidates in zip(sources, outputs, strict=True))
+        return outputs
+
+    [translation] = translate([text], tokenizer, remembering)
+    notes = [warning.capitalize() for warning in translation.warnings]
+    notes += filter(None, [direction_warning([translation], tokenizer)])
+    if not decoded:
+        return Response(translation.text, [*notes, "Nothing went to the model, so nothing is drawn."], [], None)
+    source, output = max(decoded, key=lambda each: len(each[0]))
+    seen = tokenizer.source.decode(source, skip_special_tokens=True)
+    which = f"the longest of the {len(decoded)} parts" if len(decoded) > 1 else "the sentence"
+    notes.append(f"Drawn below is {which}, as the model saw it: {seen}")
+    notes += ["A mark such as ① stands for a number, a name or a rare word, which is put in afterwards."] * (
+        MARKS[0] in seen
+    )
+    return Response(translation.text, notes, [], trace(loaded, source, output))
+
+
+def introduce(loaded: Loaded) -> tuple[str, str, str, list[str]]:
+    """The heading, the input's label, the button's, and some examples."""
+    if loaded.model.config.is_encoder_decoder:
+        source, target = (langcodes.get(code or "und").display_name() for code in loaded.languages)
+        examples = EXAMPLES.get(primary(loaded.languages[0] or ""), [])
+        return f"Translate {source} to {target}", f"Input, in {source}", "Translate", examples
+    if loaded.tokenizer.chat_template:
+        return "Chat with a language model", "Input: your message", "Chat", ["What is the capital of France?"]
+    return (
+        "Let a language model continue a text",
+        "Input: the start of a text",
+        "Continue",
+        ["Once upon a time", "我们"],
+    )
 
 
 def make_page(loaded: Loaded) -> gr.Blocks:
     config, translator = loaded.model.config, loaded.model.config.is_encoder_decoder
-    action = "Translate" if translator else "Chat" if loaded.tokenizer.chat_template else "Continue"
+    heading, label, action, examples = introduce(loaded)
     sampling = SAMPLED if action == "Continue" else GREEDY
     depths = {"decoder": config.num_hidden_layers}
     if translator:
         depths = {"encoder": config.encoder_layers, **depths, "cross": config.decoder_layers}
     layers = [f"{kind} {number}" for kind, depth in depths.items() for number in range(1, depth + 1)]
 
-    def picture(traced: Trace | None, title: str) -> Any:
-        return draw_attention([each for each in traced.maps if each.title == title]) if traced else None
+    def picture(traced: Trace | None, title: str) -> str:
+        return attention_html([each for each in traced.maps if each.title == title]) if traced else ""
 
-    def run(text: str, history: list[Message], title: str, beams: int, *settings: Any) -> tuple[Any, ...]:
+    def run(text: str, history: list[Message], title: str, *numbers: float | None) -> tuple[Any, ...]:
+        beams, temperature, top_k, top_p, most = (number or 0 for number in numbers)  # any number can be typed in
         try:
-            shown, history, traced = respond(loaded, text, history, beams, Sampling(*settings))
+            response = respond(
+                loaded, text, history, round(beams), Sampling(temperature, round(top_k), top_p, round(most))
+            )
         except UserError as error:
-            return f"{error}", history, None, None, [], gr.skip()  # not gr.Error, which would read it as HTML
-        table = [[token, *(f"{other}  {share:.0%}" for other, share in best)] for token, best in traced.steps]
-        return shown, history, traced, picture(traced, title), table, "" if action == "Chat" else gr.skip()
+            return gr.skip(), f"{error}", history, None, "", [], gr.skip()  # not gr.Error, which would read it as HTML
+        steps, traced = response.trace.steps if response.trace else [], response.trace
+        table = [[token, *(f"{other}  {share:.0%}" for other, share in best)] for token, best in steps]
+        typed = "" if action == "Chat" else gr.skip()
+        return response.text, "\n".join(response.notes), response.history, traced, picture(traced, title), table, typed
 
     with gr.Blocks(title="MiniTF", analytics_enabled=False) as page:
         history, traced = gr.State([]), gr.State()
+        size = f"{sum(weight.numel() for weight in loaded.model.parameters()):,} parameters"
+        gr.HTML(
+            f"<h1>{html.escape(heading)}</h1><p>{html.escape(Path(loaded.name).name)}: a MiniTF model of {size}.</p>"
+        )
         with gr.Row():
             with gr.Column(scale=3):
-                text = gr.Textbox(label="Input", autofocus=True)
+                text = gr.Textbox(label=label, autofocus=True)
                 with gr.Row():
                     go, clear = gr.Button(action, variant="primary"), gr.Button("Start again")
-                output = gr.Textbox(label="Output", lines=5, interactive=False)
-            with gr.Column(scale=1):
-                beams = gr.Slider(
-                    1, 8, loaded.model.generation_config.num_beams or 1, step=1, label="Beams", visible=translator
-                )
+                if examples:
+                    gr.Examples([[example] for example in examples], text)
+                output = gr.Textbox(label="Output", lines=3, interactive=False)
+                notes = gr.Textbox(label="Notes", lines=2, interactive=False)
+            with gr.Column(scale=2):
+                beams = loaded.model.generation_config.num_beams or 1
                 settings = [
-                    gr.Slider(0, 2, sampling.temperature, step=0.05, label="Temperature (0 is greedy)"),
-                    gr.Slider(0, 100, sampling.top_k, step=1, label="Top-k (0 is off)"),
-                    gr.Slider(0.05, 1, sampling.top_p, step=0.05, label="Top-p"),
-                    gr.Slider(1, 512, 64, step=1, label="Most new tokens", visible=not translator),
+                    gr.Slider(1, max(8, beams), beams, step=1, label="Beams", info=HELP["beams"], visible=translator),
+                    gr.Slider(0, 2, sampling.temperature, step=0.05, label="Temperature", info=HELP["temperature"]),
+                    gr.Slider(0, 100, sampling.top_k, step=1, label="Top-k", info=HELP["top_k"]),
+                    gr.Slider(0.05, 1, sampling.top_p, step=0.05, label="Top-p", info=HELP["top_p"]),
+                    gr.Slider(1, 512, 64, step=1, label="Most new tokens", info=HELP["most"], visible=not translator),
                 ]
-        layer = gr.Dropdown(layers, value=layers[-1], label="Layer. Each row of a square shows where a token looks.")
-        plot = gr.Plot(label="Attention", format="png", show_label=False)
+        layer = gr.Dropdown(layers, value=layers[-1], label="Attention in layer", info=HELP["layer"])
+        plot = gr.HTML()
         headers = ["generated", *(f"choice {rank}" for rank in range(1, CANDIDATES + 1))]
         table = gr.Dataframe(headers=headers, datatype="str", label="Each step's likeliest tokens", interactive=False)
 
-        results = [output, history, traced, plot, table, text]
-        gr.on([go.click, text.submit], run, [text, history, layer, beams, *settings], results, api_name="run")
+        # One queue for both, so that starting again waits for a run and isn't undone by it.
+        results, in_turn = [output, notes, history, traced, plot, table, text], dict[str, Any](concurrency_id="model")
+        gr.on([go.click, text.submit], run, [text, history, layer, *settings], results, api_name="run", **in_turn)
+        fresh: tuple[Any, ...] = ("", "", [], None, "", [], "", layers[-1], *(setting.value for setting in settings))
+        clear.click(lambda: deepcopy(fresh), None, [*results, layer, *settings], api_name="clear", **in_turn)
         layer.change(picture, [traced, layer], plot)
-        clear.click(lambda: ("", [], None, None, [], ""), None, results)
     return page
 
 

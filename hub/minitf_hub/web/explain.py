@@ -1,45 +1,29 @@
 """What happens inside a model for one text: where each head looks, and which tokens were likeliest at each step."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
-from matplotlib import font_manager
-from matplotlib.figure import Figure
 from transformers import PreTrainedTokenizerFast
 
 from minitf_hub.errors import UserError
 from minitf_hub.generating.prompts import encode_prompt
 from minitf_hub.loading import Loaded
+from minitf_hub.web.drawing import AttentionMap, attention_html
 
 MOST_TOKENS = 64  # beyond this, a picture can't be read
 CANDIDATES = 5
 VISIBLE = str.maketrans({"\n": "↵", "\t": "→"} | {chr(code): "·" for code in range(32) if chr(code) not in "\n\t"})
-CELL = 0.17  # inches
-MOST_PIXELS = 40e6
-
-
-@dataclass(frozen=True)
-class AttentionMap:
-    kind: str  # encoder, decoder or cross
-    layer: int  # from 1
-    weights: np.ndarray  # [heads, queries, keys]
-    queries: list[str]
-    keys: list[str]
-
-    @property
-    def title(self) -> str:
-        return f"{self.kind} {self.layer}"
 
 
 @dataclass(frozen=True)
 class Trace:
     maps: list[AttentionMap]
     steps: list[tuple[str, list[tuple[str, float]]]]  # each token generated, and the likeliest with their probabilities
+
+    def _repr_html_(self) -> str:
+        return attention_html(self.maps)
 
 
 def trace_text(loaded: Loaded, text: str) -> Trace:
@@ -120,34 +104,3 @@ def by_character(
 def name_of(tokenizer: PreTrainedTokenizerFast, token: int) -> str:
     text = tokenizer.backend_tokenizer.decode([token], skip_special_tokens=False)
     return "(part of a character)" if "\ufffd" in text else text.translate(VISIBLE).replace(" ", "␣")
-
-
-@cache
-def label_style() -> dict[str, Any]:
-    """matplotlib's own font has no Chinese. A `$` in a text isn't the start of a formula."""
-    from noto_cjk_sans_otc import FONT_PATH
-
-    font_manager.fontManager.addfont(FONT_PATH)
-    chinese = font_manager.FontProperties(fname=FONT_PATH).get_name()
-    return {"family": ["DejaVu Sans", chinese], "size": 8, "parse_math": False}
-
-
-def draw_attention(maps: Sequence[AttentionMap]) -> Figure:
-    """A row for each layer, and in it a square for each head."""
-    heads = len(maps[0].weights)
-    widest, heights = max(len(each.keys) + 1 for each in maps) * heads, [len(each.queries) for each in maps]
-    width, height = max(4, CELL * widest + 1.2), sum(CELL * rows + 1.1 for rows in heights)
-    figure = Figure((width, height), dpi=min(120, math.sqrt(MOST_PIXELS / width / height)), layout="constrained")
-    for axes, each in zip(figure.subplots(len(maps), squeeze=False, height_ratios=heights)[:, 0], maps, strict=True):
-        gapped = np.pad(each.weights, ((0, 0), (0, 0), (0, 1)), constant_values=np.nan)
-        axes.imshow(np.hstack(list(gapped))[:, :-1], cmap="Blues", vmin=0, vmax=1, aspect="auto")
-        stride = len(each.keys) + 1
-        columns = [head * stride + key for head in range(heads) for key in range(len(each.keys))]
-        axes.set_xticks(columns, each.keys * heads, rotation=90, **label_style())
-        axes.set_yticks(range(len(each.queries)), each.queries, **label_style())
-        for head in range(heads):
-            name = f"{each.title}, head {head + 1}" if head == 0 else f"head {head + 1}"
-            axes.text(head * stride - 0.5, -0.7, name, size=8, weight="bold")
-        axes.tick_params(length=0)
-        axes.set_frame_on(False)
-    return figure

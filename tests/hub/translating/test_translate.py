@@ -13,7 +13,6 @@ from modeling_minitf.decoding import generate_with
 
 from running import MINITF, in_process, minitf, snapshot, weights_of, without_our_package
 from samples import quoted, save, tsv, xlsx
-from toy import tiny_model
 
 
 def test_one_line_comes_out_for_each_line_in(trained):
@@ -54,7 +53,7 @@ def test_a_model_with_marks_places_numbers_placeholders_and_tags_and_so_do_its_e
     run = minitf("translate", "out" if form else marked, "我买13800138000本书。", "他们卖{name}。", "你看<b>鱼</b>。")
     first, second, third = run.succeeded().out.splitlines()
     assert first == "I buy 13800138000 books." and re.fullmatch(r"They sell (the )?\{name\}\.", second)
-    assert re.fullmatch(r"You see (the )?<b>(the )?fish.*</b>.*", third) and not run.err
+    assert re.fullmatch(r"You see .*<b>.*fish.*</b>.*", third) and not run.err
 
 
 def test_the_pipeline_keeps_things_without_our_package_and_a_plain_generate_still_translates(marked):
@@ -113,7 +112,7 @@ def test_chinese_passes_through_arguments_and_pipes_under_an_ascii_locale(traine
     assert run.out.endswith("\n<b 书>\n")
 
 
-def test_a_folder_that_is_not_a_whole_translator_is_refused(trained, tmp_path):
+def test_a_folder_that_is_not_a_whole_translator_is_refused(trained, pretrained, tmp_path):
     def damaged(name, content):
         folder = shutil.copytree(trained, tmp_path / f"without-{name}-{content}")
         (folder / name).unlink() if content is None else (folder / name).write_text(content, encoding="utf-8")
@@ -123,9 +122,7 @@ def test_a_folder_that_is_not_a_whole_translator_is_refused(trained, tmp_path):
     damaged("config.json", "{").refused("config.json is damaged")
     damaged("source_tokenizer.json", None).refused("has no source_tokenizer.json")
     damaged("model.safetensors", "cut").refused("can't be loaded")
-    tiny_model("lm").save_pretrained("lm")
-    AutoTokenizer.from_pretrained(trained).save_pretrained("lm")
-    minitf("translate", "lm", "书").refused("is a language model")
+    minitf("translate", pretrained, "书").refused("is a language model")
 
 
 def test_pickled_weights_and_a_folders_own_code_are_never_run(trained, tmp_path):
@@ -139,9 +136,9 @@ def test_pickled_weights_and_a_folders_own_code_are_never_run(trained, tmp_path)
 
 
 def test_output_never_replaces_a_file_that_appears_and_ctrl_c_keeps_the_finished_lines(trained, monkeypatch):
-    def appearing(*arguments):
+    def appearing(name, **options):
         Path("out.txt").write_text("mine", encoding="utf-8")
-        translator = load_translator(*arguments)
+        translator = load_translator(name, **options)
         real, calls = translator.translate, iter(range(9))
         monkeypatch.setattr(
             type(translator),

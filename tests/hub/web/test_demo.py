@@ -31,17 +31,24 @@ def test_the_page_translates_on_loopback_only_whatever_the_environment_says(trai
         }
         assert not page.share and not page.analytics_enabled
         client = Client(address, verbose=False, analytics_enabled=False)
-        text, picture, table, _ = client.predict("我买书。", "cross 1", 2, 0, 0, 0.95, 64, api_name="/run")
+        text, notes, picture, table, _ = client.predict(
+            "书。你明天卖鱼。", "cross 1", 2.5, 0, 0, 0.95, 64, api_name="/run"
+        )
+        english = client.predict("Hello.", "cross 1", 2, 0, 0, 0.95, 64, api_name="/run")
+        assert client.predict(api_name="/clear")[-6:] == ("cross 1", 4, 0, 0, 0.95, 64)
         client.close()
-    assert text == "I buy the book."
-    assert picture["plot"].startswith("data:image/png") and table["data"][0][0] == "I"
+    assert (
+        text.endswith(". You sell the fish tomorrow.") and "longest of the 2 parts" in notes and "你明天卖鱼" in notes
+    )
+    assert english[0] == "Hello." and "wrong way round" in english[1]
+    assert "cross 1, head 2" in picture and table["data"][0][0] == "You"
 
 
 def test_a_language_model_continues_and_a_chat_model_keeps_its_history(pretrained, instructed):
-    shown, _, traced = respond(load(str(pretrained)), "We", [], 1, Sampling(max_new_tokens=40))
+    shown, _, _, traced = respond(load(str(pretrained)), "We", [], 1, Sampling(max_new_tokens=40))
     assert shown.startswith("We ") and len(traced.steps) == 32
     chat = load(str(instructed))
-    history = respond(chat, "We buy tea.", [], 1, Sampling())[1]
+    history = respond(chat, "We buy tea.", [], 1, Sampling()).history
     assert respond(chat, "I see tea.", history, 1, Sampling())[0].startswith(
         "You: We buy tea.\n\nModel: We.\n\nYou: I see"
     )
@@ -59,12 +66,25 @@ def test_in_a_real_browser_markup_stays_text_and_nothing_leaves_the_machine(run,
             lambda url: not url.startswith(address), lambda route: outside.append(route.request.url) or route.abort()
         )
         page.goto(address)
-        page.get_by_role("textbox", name="Input").fill(MARKUP)
+        page.get_by_role("textbox", name="Input").fill(MARKUP + "书")
         page.get_by_role("button", name=button).click()
-        expect(page.locator("img[src^='data:image/png']")).to_be_visible(timeout=60_000)
+        expect(page.locator(".minitf-heads")).to_be_visible(timeout=60_000)
         shown = page.get_by_role("textbox", name="Output").input_value()
-        assert shown.startswith(MARKUP if button == "Continue" else load(folder).translate(MARKUP, beams=4)[0].text)
-        assert shown
+        assert shown.startswith(MARKUP if button == "Continue" else "<script>")
         assert page.title() == "MiniTF" and not page.locator("img[src=x]").count()
         page.screenshot(path="page.png", full_page=True)
         assert not outside
+
+
+@pytest.mark.parametrize(
+    ("run", "heading", "expected"),
+    [("pretrained", "continue a text", "We buy "), ("instructed", "Chat with", "You: We buy tea.\n\nModel: We.")],
+)
+def test_the_page_continues_and_chats(run, heading, expected, request):
+    with served(request.getfixturevalue(run)) as (page, address):
+        client = Client(address, verbose=False, analytics_enabled=False)
+        text, *_ = client.predict(
+            "We buy tea."[: 6 if run == "pretrained" else None], "decoder 1", 1, 0, 0, 0.95, 8, api_name="/run"
+        )
+        client.close()
+        assert heading in str(page.config) and text.startswith(expected)

@@ -4,6 +4,7 @@ import torch
 from matplotlib.image import imread
 
 from minitf_hub import load
+from minitf_hub.web.drawing import draw_attention
 from minitf_hub.web.explain import trace, trace_text
 
 from running import minitf
@@ -45,3 +46,17 @@ def test_both_forms_are_drawn_with_a_glyph_for_every_character(trained, pretrain
     minitf("explain", trained, "书", "--output", "a.png").refused("already exists")
     minitf("explain", trained, "书", "--output", "c.png", "--layers", 9).refused("cross 1")
     minitf("explain", trained, "书" * 100, "--output", "c.png").refused("at most 24")
+
+
+@pytest.mark.parametrize("text", ["书", "老师明天买鱼" * 4])
+def test_labels_are_upright_and_of_full_size_and_titles_never_collide(trained, text):
+    figure = draw_attention(load(trained).explain(text).maps[:1])
+    figure.draw_without_rendering()
+    titles = [axes._left_title.get_window_extent() for axes in figure.axes]
+    assert not titles[0].overlaps(titles[1]) and figure.get_figwidth() <= 9
+    assert figure.axes[0].get_xticklabels()[0].get_rotation() == 0
+
+
+def test_a_notebook_gets_attention_as_html_in_which_text_stays_text(pretrained):
+    page = load(pretrained).explain("We <b>")._repr_html_()
+    assert "decoder 2, head 2" in page and "&lt;" in page and "<b>" not in page

@@ -146,4 +146,4 @@ def test_no_token_is_longer_than_a_word():
     translator = train_tokenizer([secret] * 3 + ["书"], ["abcdefghijklmnopqrstuvwxyz"] * 4, ("zh", "en"), (400, 400))
     for tokenizer, most in ((translator.source, 4), (translator, 20), (train_bpe([f"{secret}。"] * 3, 400), 6)):
         assert 1 < max(len(tokenizer.decode([token])) for token in range(259, len(tokenizer))) <= most
-        assert tokenizer.decode(tokenizer.encode(secret), skip_special_tokens=True) == secret
+        assert tokenizer.decode(tokenizer(text_target=secret)["input_ids"], skip_special_tokens=True) == secret

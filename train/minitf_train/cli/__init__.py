@@ -21,6 +21,7 @@ COMMANDS = {
     "chat": "talk to a language model, or ask it about your documents",
     "evaluate": "score a model on your data",
     "doctor": "say what is wrong with a run, and what to change",
+    "compare": "lay runs side by side, and say whether they really differ",
     "explain": "draw a model's attention",
     "demo": "try a model in the browser",
     "import": "turn a Llama-family checkpoint into a MiniTF folder",

@@ -15,7 +15,7 @@ from minitf_train.cli.flags import Chat
 def run(options: Chat) -> None:
     sampling = options.sampling()
     set_seed(options.seed)
-    conversation = Conversation(load_language_model(options.model, options.base, options.device))
+    conversation = Conversation(load_language_model(options.model, **options.loading()))
     index = index_folder(options.docs, options.encoding) if options.docs else None
     typing = options.message is None and sys.stdin.isatty()
     for message in filter(None, map(str.strip, typed() if typing else given(options))):

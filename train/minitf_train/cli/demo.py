@@ -12,8 +12,6 @@ def run(options: Demo) -> None:
     require("gradio", "demo")
     from minitf_hub.web.demo import serve
 
-    page, address = serve(
-        refuse_exports(load(options.model, base=options.base, device=options.device), "demo"), options.port
-    )
+    page, address = serve(refuse_exports(load(options.model, **options.loading()), "demo"), options.port)
     print(f"Open {address} in a browser. Only this machine can reach it. Ctrl-C stops it.", flush=True)
     page.block_thread()

@@ -6,14 +6,15 @@ from dataclasses import asdict
 from minitf_hub.console import say
 from minitf_hub.files.output import check_output, write_new
 from minitf_train.cli.flags import Doctor
-from minitf_train.doctor.examination import examine, model_so_far, read_run, render_report
+from minitf_train.doctor.examination import examine, model_so_far, read_run
 from minitf_train.doctor.finding import describe
+from minitf_train.doctor.report import render_report
 
 
 def run(options: Doctor) -> None:
     check_output(options.output)
     found = read_run(options.run)
-    findings = examine(found, *model_so_far(options.run, found, options.device))
+    findings = examine(found, *model_so_far(options.run, found, options.device, options.trust_remote_code))
     step = found.log[-1]["step"] if found.log else 0
     say(f"The run {'ended at' if found.results else 'has not ended, and has reached'} step {step:,}.")
     if not found.data_sample:

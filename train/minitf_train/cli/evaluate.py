@@ -29,7 +29,7 @@ def run(options: Evaluate) -> None:
     if not options.data:
         raise UserError("--data needs at least one source.")
     check_output(options.output)
-    loaded = load(options.model, base=options.base, device=options.device)
+    loaded = load(options.model, **options.loading())
     if isinstance(loaded, Translator):
         scores, summary = score_translator(loaded, options)
     else:

@@ -5,8 +5,7 @@ import io
 from minitf_hub import load
 from minitf_hub.errors import UserError
 from minitf_hub.files.output import check_output, write_new
-from minitf_hub.loading import refuse_exports
-from minitf_hub.web.explain import draw_attention, trace_text
+from minitf_hub.web.drawing import draw_attention
 from minitf_train.cli import from_argument
 from minitf_train.cli.flags import Explain
 
@@ -17,10 +16,7 @@ def run(options: Explain) -> None:
     check_output(options.output)
     if options.output.suffix.lower() not in FORMATS:
         raise UserError(f"--output {options.output} should end in one of {' '.join(FORMATS)}.")
-    trace = trace_text(
-        refuse_exports(load(options.model, base=options.base, device=options.device), "explain"),
-        from_argument(options.text),
-    )
+    trace = load(options.model, **options.loading()).explain(from_argument(options.text))
     chosen = [each for each in trace.maps if options.kind in (None, each.kind)]
     chosen = [each for each in chosen if not options.layers or each.layer in options.layers]
     if not chosen:

@@ -9,7 +9,14 @@ from minitf_train.cli.flags import Export
 def run(options: Export) -> None:
     if options.precision != "fp32" and options.format != "ctranslate2":
         raise UserError("--precision is for --format ctranslate2.")
-    done = export(options.model, options.folder, options.format, options.base, options.precision == "int8")
+    done = export(
+        options.model,
+        options.folder,
+        options.format,
+        options.base,
+        options.precision == "int8",
+        options.trust_remote_code,
+    )
     size = f"{done.bytes / 1e6:,.1f} MB of weights, {done.bytes / done.fp32_bytes:.0%} of their size in fp32"
     llama_cpp = command("llama-completion", "-m", options.folder / GGUF_FILE, "-p", "PROMPT")
     use = llama_cpp if options.format == "gguf" else first_use(options.folder)

@@ -16,6 +16,7 @@ from minitf_train.recipes.schema import Columns, Recipe, Sources
 ModelName = Annotated[Positional[str], arg(metavar="MODEL")]
 Base = Annotated[str | None, arg(metavar="MODEL")]
 Device = Annotated[Literal["cpu", "cuda", "mps"] | None, arg(help="By default a GPU, if there is one.")]
+Trust = Annotated[bool, arg(help="Run the model's own .py files, and not the installed ones.")]
 File = Annotated[Path | None, arg(metavar="FILE")]
 
 
@@ -28,6 +29,7 @@ class Train(Recipe):
     # By default, the first free of runs/translate, runs/translate-2, and so on.
     output_dir: Annotated[Path | None, arg(metavar="DIR")] = None
     device: Device = None
+    trust_remote_code: Trust = False
     resume: bool = False  # Resume the run in --output-dir.
     push_to_hub: Annotated[str | None, arg(metavar="REPO")] = None  # Upload the result. A new repo is private.
     public: bool = False  # With --push-to-hub: make a new repo public.
@@ -57,6 +59,10 @@ class UsesModel:
     model: ModelName  # A folder or a Hub id, of a model or an adapter.
     base: Base = field(default=None, kw_only=True)  # An adapter's base model, if it has moved.
     device: Device = field(default=None, kw_only=True)
+    trust_remote_code: Trust = field(default=False, kw_only=True)
+
+    def loading(self) -> dict[str, Any]:
+        return {"base": self.base, "device": self.device, "trust_remote_code": self.trust_remote_code}
 
 
 @dataclass(frozen=True)
@@ -128,6 +134,15 @@ class Doctor:
     json: bool = False  # Print the findings as JSON.
     output: File = None  # Also write the report, as HTML.
     device: Device = None
+    trust_remote_code: Trust = False
+
+
+@dataclass(frozen=True)
+class Compare:
+    """Lay runs side by side: the settings that differ, the scores, and whether their difference could be chance."""
+
+    runs: Annotated[Positional[tuple[Path, ...]], arg(metavar="RUN RUN...")]  # The first is the baseline.
+    output: Annotated[Path | None, arg(metavar="FILE.html")] = None  # Also write a page with curves and samples.
 
 
 @dataclass(frozen=True)
@@ -155,6 +170,7 @@ class Push:
     repo: Annotated[Positional[str], arg(metavar="REPO")]  # owner/name, or a name under your own account.
     public: bool = False  # Make a new repo public.
     base: Base = None  # The Hub id of an adapter's base model, if it was trained from a folder.
+    trust_remote_code: Trust = False
 
 
 @dataclass(frozen=True)
@@ -165,6 +181,7 @@ class Export:
     folder: Annotated[Positional[Path], arg(metavar="DIR")]
     format: Literal["merged", "int8", "int4", "ctranslate2", "gguf"]  # An adapter is merged with its base first.
     precision: Literal["fp32", "int8"] = "fp32"  # Of a ctranslate2 export.
+    trust_remote_code: Trust = False
     base: Base = None  # An adapter's base model, if it has moved.
 
 

@@ -23,7 +23,7 @@ def run(options: Generate) -> None:
     refuse_file_names([options.prompt])
     check_output(options.output)
     sampling, prompt = options.sampling(), from_argument(options.prompt)
-    loaded = load_language_model(options.model, options.base, options.device)
+    loaded = load_language_model(options.model, **options.loading())
     if options.input:
         set_seed(options.seed)
         lines = continue_file(loaded, options.input, options.encoding, sampling)

@@ -7,4 +7,5 @@ from minitf_train.cli.flags import Push
 
 
 def run(options: Push) -> None:
-    print(f"Uploaded to {push(Path(options.model), options.repo, options.public, options.base)}")
+    address = push(Path(options.model), options.repo, options.public, options.base, options.trust_remote_code)
+    print(f"Uploaded to {address}")

@@ -25,7 +25,7 @@ def run(options: Translate) -> None:
     refuse_file_names(options.texts)
     check_output(options.output)
     beam_options(options.beams)  # fail now, and not after loading
-    translator, done = load_translator(options.model, options.base, options.device), list[Translation]()
+    translator, done = load_translator(options.model, **options.loading()), list[Translation]()
     glossary = translator.read_glossary(options.glossary) if options.glossary else None
     chunks = read_input(options)
     with create(options.output) if options.output else nullcontext() as file:

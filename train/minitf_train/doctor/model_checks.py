@@ -12,7 +12,6 @@ from transformers import PreTrainedModel
 from minitf_hub.convert.agreement import random_inputs
 from minitf_train.doctor.finding import Finding
 from minitf_train.tasks.task import Answer
-from modeling_minitf.stack import MiniTFStack
 
 STEADY = (1e-3, 30.0)  # the typical size of a number in a token's vector
 LOOP = re.compile(r"(.{1,40}?)\1{3,}", re.DOTALL)
@@ -44,7 +43,7 @@ def check_causality(model: PreTrainedModel) -> Iterator[Finding]:
 @torch.no_grad()
 def check_activations(model: PreTrainedModel) -> Iterator[Finding]:
     """`model` is untrained. Each block should pass on vectors of about the size that it was given."""
-    stacks = {name: module for name, module in model.named_modules() if isinstance(module, MiniTFStack)}
+    stacks = {name: module for name, module in model.named_modules() if hasattr(module, "layers")}
     sizes: dict[Any, float] = {}
 
     def record(block: Any, _: Any, hidden: Tensor) -> None:

@@ -36,12 +36,12 @@ class Model(Settings):
     num_attention_heads: Count | None = None
     num_key_value_heads: Count | None = None  # Fewer than the attention heads gives grouped-query attention.
     max_position_embeddings: Count | None = None  # The longest sentence, or a language model's context, in tokens.
-    positions: Literal["sinusoidal", "learned", "rotary"] | None = None
+    positions: str | None = None  # sinusoidal, learned, rotary, or your own in positions.py.
     rope_theta: Positive | None = None
-    norm: Literal["layernorm", "rmsnorm"] | None = None
+    norm: str | None = None  # layernorm, rmsnorm, or your own in norms.py.
     norm_placement: Literal["pre", "post"] | None = None
     norm_eps: Positive | None = None
-    activation: Literal["relu", "gelu", "swiglu"] | None = None
+    activation: str | None = None  # relu, gelu, swiglu, or your own in blocks.py.
     bias: bool | None = None
     qk_norm: bool | None = None  # Normalise each head's queries and keys.
     cross_query_norm: bool | None = None  # With QK-norm: also cross-attention's queries, which CTranslate2 can't do.

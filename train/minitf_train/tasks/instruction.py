@@ -9,7 +9,6 @@ from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
 from minitf_hub.console import say
 from minitf_hub.errors import UserError
-from minitf_hub.files.pairs import tidy
 from minitf_hub.files.records import RECORD_SUFFIXES
 from minitf_hub.files.sources import with_roles
 from minitf_hub.generating.generate import generate
@@ -24,7 +23,7 @@ from minitf_train.scoring import total_loss
 from minitf_train.tasks.language_model import CausalTask, context_of, refuse_a_translator
 from minitf_train.tasks.task import SLACK, Answer, Data, Encoded, Scores
 
-REPLIES, SAMPLES = 20, 5
+REPLIES = 20
 NEEDS_A_BASE = "--recipe instruct teaches a pretrained language model. Name it with --from MODEL."
 
 Dialogues = list[Dialogue]
@@ -32,6 +31,10 @@ Dialogues = list[Dialogue]
 
 class InstructionTask(CausalTask):
     unit, next_step, chats = "records", "minitf demo {}", True
+    legend = (
+        "The loss is how surprised the model is by each token of answers that it never saw, so lower is better. Hold "
+        "it against the loss before tuning. It doesn't say whether the answers are true: read the samples."
+    )
 
     def read(self, recipe: Recipe, base: Loaded | None) -> Data[Dialogues]:
         if not base:
@@ -43,7 +46,8 @@ class InstructionTask(CausalTask):
         }
         data, (valid, test) = parts["data"], (parts[k].conversations if k in parts else None for k in ("valid", "test"))
         splits = split(data.conversations, valid, test, Dialogue.keys, recipe.split, data.drops)
-        return Data(splits, {key: part.digest() for key, part in parts.items()}, data.datasets, data.drops)
+        identity = {key: part.digest() for key, part in parts.items()}
+        return Data(splits, identity, data._replace(conversations=splits.test).digest(), data.datasets, data.drops)
 
     def train_tokenizer(self, recipe: Recipe, data: Data[Dialogues]) -> PreTrainedTokenizerFast:
         raise UserError(NEEDS_A_BASE)
@@ -84,23 +88,24 @@ class InstructionTask(CausalTask):
             usual = len(encode_chat(tokenizer, messages)) - len(prompt)
             room = min(2 * usual + SLACK, model.config.max_position_embeddings - len(prompt))
             reply = generate(model, tokenizer, prompt, replace(GREEDY, max_new_tokens=room))
-            answers.append(Answer(messages[-2]["content"], reply.text.strip(), not reply.finished))
+            answers.append(
+                Answer(messages[-2]["content"], reply.text.strip(), not reply.finished, messages[-1]["content"])
+            )
         return answers
 
     def score(
         self, loaded: Loaded, held_out: InstructionDataset, with_samples: bool = False
-    ) -> tuple[Scores, list[str]]:
+    ) -> tuple[Scores, list[Answer]]:
         nats, tokens = total_loss(loaded.model, held_out)
         scores: Scores = {"loss": round(nats / tokens, 4), "tokens": tokens, "records": len(held_out)}
         if not with_samples:
             return scores, []
         asked = [each.messages for each in held_out.conversations[:REPLIES]]  # only a few, since generating is slow
         answers = self.sample(loaded.model, loaded.tokenizer, asked)
-        samples = [
-            f"{tidy(answer.question)}\n  model:     {tidy(answer.text)}\n  reference: {tidy(messages[-1]['content'])}"
-            for answer, messages in zip(answers, asked, strict=True)
-        ]
-        return scores | {"replies": len(answers), "unfinished": sum(a.overran for a in answers)}, samples[:SAMPLES]
+        return scores | {"replies": len(answers), "unfinished": sum(a.overran for a in answers)}, answers
+
+    def describe(self, recipe: Recipe) -> str:
+        return "A language model, tuned to answer"
 
     def summarise(self, scores: Scores) -> str:
         line = "loss {loss:.3f} on the answers of {records:,} records".format(**scores)

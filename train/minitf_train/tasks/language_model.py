@@ -1,5 +1,6 @@
 """Pretraining: predict each token of running text from those before it."""
 
+import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -74,6 +75,12 @@ class CausalTask:
 
 class LanguageModelTask(CausalTask):
     unit, next_step, chats = "tokens", "minitf train --recipe instruct --from {} --data answers.json", False
+    legend = (
+        "The loss is how surprised the model is by each token of text that it never saw, so lower is better. "
+        "Perplexity is among how many tokens it is, in effect, guessing. Bits per byte is the size to which it could "
+        "compress that text, where zip needs about 3, and is the only one that compares models with different "
+        "tokenizers."
+    )
 
     def read(self, recipe: Recipe, base: Loaded | None) -> Data[Span]:
         refuse_a_translator(base, recipe)
@@ -97,7 +104,10 @@ class LanguageModelTask(CausalTask):
 
         size = recipe.vocabulary.size or int(min(32_000, max(1000, round(4000 * (text.bytes / 2e6) ** 0.3, -2))))
         settings = {} if base or recipe.tokenizer == "char" else {"vocabulary.size": size}
-        return Data(splits, {key: each.digest for key, each in texts.items()}, text.datasets, settings=settings)
+        identity, tested = {key: each.digest for key, each in texts.items()}, hashlib.sha256()
+        for document in splits.test.documents():
+            tested.update(document.encode())
+        return Data(splits, identity, tested.hexdigest(), text.datasets, settings=settings)
 
     def train_tokenizer(self, recipe: Recipe, data: Data[Span]) -> PreTrainedTokenizerFast:
         if recipe.tokenizer == "char":
@@ -130,7 +140,7 @@ class LanguageModelTask(CausalTask):
         torch.manual_seed(0)
         return [Answer(start, complete(model, tokenizer, start, SLACK), overran=False) for start in questions]
 
-    def score(self, loaded: Loaded, held_out: HeldOut, with_samples: bool = False) -> tuple[Scores, list[str]]:
+    def score(self, loaded: Loaded, held_out: HeldOut, with_samples: bool = False) -> tuple[Scores, list[Answer]]:
         """Loss and perplexity are for each token, so only bits per byte compares different vocabularies."""
         nats, tokens = total_loss(loaded.model, held_out.dataset)
         torch.manual_seed(0)
@@ -140,7 +150,10 @@ class LanguageModelTask(CausalTask):
             "perplexity": round(math.exp(min(nats / tokens, 100)), 2),
             "bits_per_byte": round(nats / math.log(2) / held_out.bytes, 4),
             "tokens": tokens,
-        }, [f"Sample: {text.strip()}" for text in texts]
+        }, [Answer("", text.strip()) for text in texts]
+
+    def describe(self, recipe: Recipe) -> str:
+        return "A language model"
 
     def summarise(self, scores: Scores) -> str:
         line = "loss {loss:.3f}  perplexity {perplexity:.1f}  {bits_per_byte:.3f} bits per byte  on {tokens:,} tokens"

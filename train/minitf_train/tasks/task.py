@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerFast
 
 from minitf_hub.files.drops import Drops
+from minitf_hub.files.pairs import tidy
 from minitf_hub.loading import Loaded
 from minitf_train.data.batches import Dataset
 from minitf_train.data.split import Splits
@@ -26,13 +27,24 @@ SLACK = 32  # tokens that a sample may take beyond twice its reference
 class Answer(NamedTuple):
     question: str
     text: str
-    overran: bool
+    overran: bool = False
+    reference: str = ""
+
+    def __str__(self) -> str:
+        if not self.question:
+            return f"Sample: {self.text}"
+        return f"{tidy(self.question)}\n  model:     {tidy(self.text)}\n  reference: {tidy(self.reference)}"
+
+
+def a_few(samples: Sequence[T], count: int = 5) -> Sequence[T]:
+    return samples[:: (len(samples) - 1) // count + 1 or 1]
 
 
 @dataclass(frozen=True)
 class Data(Generic[T]):
     splits: Splits[T]
     identity: dict[str, str]  # a hash of what each of --data, --valid and --test holds
+    test_identity: str  # a hash of the split that the final scores are of
     datasets: Sequence[str | None]  # public ids, and None for a user's own data
     drops: Drops = field(default_factory=Drops)
     settings: dict[str, Any] = field(default_factory=dict)  # those that follow from the data, by their dotted keys
@@ -53,6 +65,7 @@ class Task(Protocol[T, H]):
 
     config_class: type[MiniTFBaseConfig]
     unit: str  # what the data is counted in
+    legend: str  # what the scores mean, and what to hold them against
     next_step: str  # a command to suggest once a whole model is trained, with {} for its folder
     poor_loss: float  # a model whose loss is above this share of the loss of guessing has learned little
 
@@ -77,6 +90,9 @@ class Task(Protocol[T, H]):
     ) -> list[Answer]:
         """The model's output for an excerpt's questions."""
 
-    def score(self, loaded: Loaded, held_out: H, with_samples: bool = False) -> tuple[Scores, list[str]]: ...
+    def score(self, loaded: Loaded, held_out: H, with_samples: bool = False) -> tuple[Scores, list[Answer]]: ...
 
     def summarise(self, scores: Scores) -> str: ...
+
+    def describe(self, recipe: Recipe) -> str:
+        """What the model is, for the report."""

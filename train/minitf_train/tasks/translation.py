@@ -7,6 +7,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
+import langcodes
 import numpy as np
 from transformers import GenerationConfig, PreTrainedModel
 
@@ -37,7 +38,6 @@ from modeling_minitf.decoding import generate_with
 from modeling_minitf.translation import translate
 
 MAX_POSITIONS = 512
-SAMPLES = 5
 SHORT_REFERENCES = ". BLEU counts runs of four words, and no reference has that many, so go by chrF."
 
 Pairs = list[Pair]
@@ -46,6 +46,11 @@ Pairs = list[Pair]
 class TranslationTask:
     config_class: type[MiniTFBaseConfig] = MiniTFConfig
     unit, next_step, poor_loss = "pairs", "minitf evaluate {} --data pairs.tsv", 0.4
+    legend = (
+        "BLEU and chrF say how many of a reference translation's words (BLEU) and letters (chrF) the model's has, "
+        "from 0 to 100. Below 10 BLEU is mostly wrong, 20 gives the gist, and 30 is often right. Ten minutes of the "
+        "default recipe reach about 30 on Tatoeba. Scores compare only on the same test pairs."
+    )
 
     def read(self, recipe: Recipe, base: Loaded | None) -> Data[Pairs]:
         corpus = read_training_pairs(recipe, base)
@@ -77,7 +82,9 @@ class TranslationTask:
         old = old_domain(base, recipe.seed) if base and recipe.rehearsal else None
         if old:
             old = replace(old, train=without(old.train, splits.valid + splits.test, keys, Drops()))
-        return Data(splits, identity, [origin.dataset for origin in corpus.origins], drops, settings, old)
+        return Data(
+            splits, identity, digest(splits.test), [origin.dataset for origin in corpus.origins], drops, settings, old
+        )
 
     def train_tokenizer(self, recipe: Recipe, data: Data[Pairs]) -> MiniTFTokenizer:
         pairs, settings = data.splits.train, data.settings
@@ -140,11 +147,17 @@ class TranslationTask:
         outputs = translate(sources, tokenizer, generate_with(model, tokenizer, **greedy))
         return [Answer(source, each.text, not each.finished) for source, each in zip(sources, outputs, strict=True)]
 
-    def score(self, loaded: Loaded, held_out: Pairs, with_samples: bool = False) -> tuple[Scores, list[str]]:
+    def score(self, loaded: Loaded, held_out: Pairs, with_samples: bool = False) -> tuple[Scores, list[Answer]]:
         translations = Translator(**vars(loaded)).translate(pair.source for pair in held_out)
-        shown = list(zip(held_out, translations, strict=True))[:: len(held_out) // SAMPLES + 1]
-        samples = [f"{pair.source}\n  model:     {each.text}\n  reference: {pair.target}" for pair, each in shown]
+        pairs = zip(held_out, translations, strict=True)
+        samples = [Answer(pair.source, each.text, not each.finished, pair.target) for pair, each in pairs]
         return score_translations(held_out, translations, loaded.tokenizer), samples
+
+    def describe(self, recipe: Recipe) -> str:
+        source, target = (
+            langcodes.get(code or "und").display_name() for code in (recipe.source_lang, recipe.target_lang)
+        )
+        return f"A translator from {source} to {target}"
 
     def summarise(self, scores: Scores) -> str:
         line = "BLEU {bleu:.1f}  chrF {chrf:.1f}  on {pairs:,} pairs".format(**scores)
