@@ -129,6 +129,7 @@ class MiniTFConfig(MiniTFBaseConfig):
     encoder_layers: int = 3
     decoder_layers: int = 3
     cross_query_norm: bool = True  # whether qk_norm also covers the queries of cross-attention
+    output_bias: bool = False  # a trained offset for each token's logit, as Marian has
     decoder_start_token_id: int = 1
     is_encoder_decoder: bool = True
 

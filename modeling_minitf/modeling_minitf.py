@@ -99,7 +99,7 @@ class MiniTFForConditionalGeneration(Fingerprinted, MiniTFPreTrainedModel, Gener
         super().__init__(config)
         self.encoder = MiniTFStack(config, config.source_vocab_size, config.encoder_layers, causal=False, cross=False)
         self.decoder = MiniTFStack(config, config.vocab_size, config.decoder_layers, causal=True, cross=True)
-        self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
+        self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=config.output_bias)
         self.post_init()
 
     @can_return_tuple

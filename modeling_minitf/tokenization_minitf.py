@@ -39,17 +39,19 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         marks: bool = False,  # whether the model has learned those of marks.py
         usual_length: int | None = None,  # in source tokens; training showed few sentences that were longer
         dictionary_file: str | None = None,
+        script: str | None = None,  # of the source language, where its vocabulary doesn't show that
         **kwargs: Any,
     ) -> None:
         # With split_special_tokens, text that spells "<eos>" is five characters and not the end of the sentence.
         shared = {"pad_token": PAD, "bos_token": BOS, "eos_token": EOS, "split_special_tokens": True}
+        shared |= {name: kwargs[name] for name in shared.keys() & kwargs.keys()}  # an imported model has its own
         saved = {"source_lang": source_lang, "target_lang": target_lang, "fold_from": fold_from, "fold_to": fold_to}
-        super().__init__(**{**shared, **saved, **kwargs}, marks=marks, usual_length=usual_length)
+        super().__init__(**{**shared, **saved, **kwargs}, marks=marks, usual_length=usual_length, script=script)
         self.source = PreTrainedTokenizerFast(tokenizer_file=source_file, tokenizer_object=source_object, **shared)
         self.source_lang, self.target_lang = source_lang, target_lang
         self.marks, self.usual_length = marks, usual_length
         self.dictionary = Dictionary.read(dictionary_file) if dictionary_file else None
-        self.script = script_of(self.source.get_vocab())
+        self.script = script or script_of(self.source.get_vocab())
         self._folding = str.maketrans(fold_from, fold_to)
         self._encoding_target = False
 

@@ -30,6 +30,7 @@ class Translation:
     finished: bool = True  # False if the model reached its length limit before it ended a sentence
     in_parts: bool = False  # whether the fallback was used
     foreign: bool = False  # it has words, but none in the source language's script
+    from_memory: bool = False
 
     @property
     def warnings(self) -> list[str]:

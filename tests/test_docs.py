@@ -8,8 +8,10 @@ from pathlib import Path
 import jupytext
 import pytest
 
-from running import QUICK, ROOT, minitf, without_our_package
+from running import QUICK, ROOT, TINY, minitf, without_our_package
+from samples import po, save, tmx, tsv
 from stand_in_hub import USER
+from toy import toy_pairs
 
 PAGES = [*ROOT.glob("README*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -101,3 +103,20 @@ def test_the_notebook_trains_translates_and_draws(toy_file):
     outputs = [output for cell in NotebookClient(notebook).execute().cells for output in cell.get("outputs", ())]
     assert Path("runs/translate/results.json").exists()
     assert any("cross 1, head 1" in output.get("data", {}).get("text/html", "") for output in outputs)
+
+
+def test_the_way_from_a_memory_to_a_filled_po_runs(trained, toy_file):
+    shutil.copytree(trained, "runs/translate")
+    files = {
+        "memory.tmx": tmx(toy_pairs()),
+        "next.po": po([("我买书。", ""), ("书鱼", "")]),
+        "terms.tsv": "熊猫\tpanda\n",
+        "in.txt": "书",
+    }
+    for name, content in (files | {"pairs.tsv": tsv(toy_pairs()[:5])}).items():
+        save(name, content)
+    for line in "".join(snippets("docs/translating.md", "bash")).replace("--minutes 30", "--steps 2").splitlines():
+        _, *arguments = shlex.split(line)
+        run = minitf(*arguments, *(TINY if arguments[0] == "train" else ())).succeeded()
+    assert "1 from the memory, 1 by the model" in run.err
+    assert 'msgstr "I buy the book."' in Path("filled.po").read_text(encoding="utf-8")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -150,7 +151,7 @@ def model_class(name: str, folder: Path, trust: bool) -> type[PreTrainedModel]:
         )
     config = read_json(folder / "config.json")
     if (kind := config.get("model_type")) not in CLASSES:
-        raise UserError(f"{name} is a {kind} model, not a MiniTF one. `minitf import` converts the Llama family.")
+        raise UserError(f"{name} is a {kind} model, not a MiniTF one. `minitf import` converts Marian and Llama.")
     if quantizer := config.get("quantization_config", {}).get("quant_method"):
         import_bitsandbytes()
         require("torchao" if quantizer == "torchao" else "bitsandbytes", "export")
@@ -161,10 +162,18 @@ def model_class(name: str, folder: Path, trust: bool) -> type[PreTrainedModel]:
     return CLASSES[kind]
 
 
-def load_weights(kind: type[PreTrainedModel], name: str, folder: Path) -> PreTrainedModel:
-    """In fp32 whatever was stored, because a CPU without bf16 would emulate it a hundred times slower."""
+def load_weights(kind: type[PreTrainedModel], name: str, folder: Path, pickled: bool = False) -> PreTrainedModel:
+    """In fp32 whatever was stored, because a CPU without bf16 would emulate it a hundred times slower.
+
+    `pickled` weights go through torch's `weights_only` loader, which builds tensors and runs no code.
+    """
     transformers.logging.disable_progress_bar()  # a model this small loads in an instant
-    options = {"dtype": torch.float32, "use_safetensors": True, "device_map": "cpu"}  # or int4 would go to any GPU
+    options = {
+        "dtype": torch.float32,
+        "use_safetensors": not pickled,
+        "weights_only": True,
+        "device_map": "cpu",
+    }  # or int4 would go to any GPU
     try:
         model, found = kind.from_pretrained(folder, **options, trust_remote_code=False, output_loading_info=True)
     except OtherCode:
@@ -172,8 +181,8 @@ def load_weights(kind: type[PreTrainedModel], name: str, folder: Path) -> PreTra
             f"{name} was saved by code that computes something else than the installed modeling_minitf: one of them "
             "has been edited. To run the folder's own .py files, add --trust-remote-code. Read a stranger's first."
         ) from None
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise UserError(f"{name} can't be loaded from safetensors: {first_line(error)}.") from None
+    except (OSError, ValueError, RuntimeError, SafetensorError, UnpicklingError) as error:
+        raise UserError(f"{name} can't be loaded: {first_line(error)}.") from None
     if wrong := sorted({*found["missing_keys"], *found["unexpected_keys"]}):
         raise UserError(f"{name}: the weights don't match config.json, starting with {wrong[0]}.")
     return model.eval()

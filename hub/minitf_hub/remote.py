@@ -1,5 +1,6 @@
 """Reaching the Hugging Face Hub, or finding out quickly that it can't be reached."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def is_public(repo: str, kind: str) -> bool:
 
 
 def find_folder(
-    name: str, revision: str | None = None, weights: bool = True, code: bool = False
+    name: str, revision: str | None = None, weights: bool = True, code: bool = False, more: Sequence[str] = ()
 ) -> tuple[Path, str | None]:
     """The folder that holds a model and, if `name` is a Hub id, the commit that was fetched."""
     path = Path(name).expanduser()
@@ -53,7 +54,7 @@ def find_folder(
     online = reachable()
     try:
         patterns = ["*.json", "*.jinja", "README.md", *["*.safetensors", "model.bin"] * weights]  # .bin: CTranslate2's
-        patterns += ["*.py"] * code
+        patterns += [*more, *["*.py"] * code]
         twins = ["consolidated*", "original/*"]  # the same weights again, in their maker's own format
         choice: dict[str, Any] = {"allow_patterns": patterns, "ignore_patterns": twins, "local_files_only": not online}
         folder = Path(snapshot_download(name, revision=revision, **choice))

@@ -10,7 +10,8 @@ from typing import Any
 import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor, nn
+from torch import Tensor
+from transformers import PreTrainedModel
 
 from minitf_hub.console import is_main_process
 from minitf_hub.errors import UserError, first_line
@@ -78,7 +79,7 @@ class Progress:
 class State:
     """What changes while a model trains. It may be split among the processes, so all of them call each method."""
 
-    model: nn.Module
+    model: PreTrainedModel
     wrapped: Any  # the model as Accelerate runs it
     trained: dict[str, Tensor]  # the weights that change, by name
     optimizer: torch.optim.Optimizer

@@ -37,7 +37,9 @@ def train_step(
     parts = micro_batches(accelerator, dataset, rows, recipe.batch.micro_tokens)
     for number, part in enumerate(parts, 1):
         # A process with nothing to do still has to join the exchange of gradients, so it adds zeros.
-        batch = drop_words(dataset.collate(part if len(part) else rows[:1]), optim.word_dropout)
+        batch = drop_words(
+            dataset.collate(part if len(part) else rows[:1]), optim.word_dropout, state.model.config.pad_token_id or 0
+        )
         batch = send_to_device(batch, accelerator.device)
         accelerator.sync_gradients = number == len(parts)
         with nullcontext() if accelerator.sync_gradients else accelerator.no_sync(model):
@@ -56,10 +58,10 @@ def train_step(
     return total, float(gather_full(norm))
 
 
-def drop_words(batch: dict[str, Tensor], share: float) -> dict[str, Tensor]:
-    """Blank some input tokens, so that the model can't lean on any one. Token 0 is <pad>."""
+def drop_words(batch: dict[str, Tensor], share: float, pad: int) -> dict[str, Tensor]:
+    """Blank some input tokens, so that the model can't lean on any one."""
     names = sorted(name for name in batch if name.endswith("input_ids")) if share else []
-    return batch | {name: batch[name] * (torch.rand(batch[name].shape) >= share) for name in names}
+    return batch | {name: batch[name].where(torch.rand(batch[name].shape) >= share, pad) for name in names}
 
 
 @torch.no_grad()

@@ -1,6 +1,7 @@
 """A model of either form as a CTranslate2 specification."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ def write_ctranslate2(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast
         "num_heads": config.num_attention_heads,
         "num_heads_kv": config.num_key_value_heads,
         "pre_norm": config.norm_placement == "pre",
-        "activation": getattr(specs.Activation, config.activation.upper().replace("SWIGLU", "SWISH")),
+        "activation": getattr(specs.Activation, re.sub("SWIGLU|SILU", "SWISH", config.activation.upper())),
         "ffn_glu": config.activation == "swiglu",
         "rms_norm": config.norm == "rmsnorm",
         "qk_norm": config.qk_norm,
@@ -51,7 +52,7 @@ def write_ctranslate2(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast
         spec = specs.TransformerDecoderModelSpec(decoder)
         spec.register_vocabulary(vocabulary)
     spec.config.eos_token, spec.config.bos_token = tokenizer.eos_token, tokenizer.bos_token or tokenizer.eos_token
-    spec.config.unk_token = tokenizer.pad_token or tokenizer.eos_token  # it wants one, and no text produces it
+    spec.config.unk_token = tokenizer.unk_token or tokenizer.pad_token or tokenizer.eos_token  # it wants one
     spec.config.layer_norm_epsilon = config.norm_eps
 
     spec.validate()

@@ -1,18 +1,14 @@
 """A Llama-family checkpoint as a MiniTF folder. The weights have the same names, so the work is all in the config."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
-from transformers import PreTrainedConfig
+from transformers import PreTrainedConfig, PreTrainedModel
 
-from minitf_hub.card import make_card
-from minitf_hub.convert.agreement import probe
-from minitf_hub.errors import UserError
-from minitf_hub.files.output import new_folder
-from minitf_hub.files.text import read_json
 from minitf_hub.generating.generate import default_generation
-from minitf_hub.loading import Loaded, load_model, load_tokenizer, load_weights
+from minitf_hub.loading import Loaded, load_tokenizer, load_weights
 from minitf_hub.remote import find_folder
 from modeling_minitf import MiniTFForCausalLM, MiniTFLMConfig
 
@@ -22,48 +18,31 @@ SAME = (
     *("num_key_value_heads", "max_position_embeddings", "tie_word_embeddings", "attention_dropout"),
     *("initializer_range", "pad_token_id", "bos_token_id", "eos_token_id"),
 )
-TOLERANCE = 1e-2  # rounding stays far below this, and a feature that was missed far above
 
 
-def import_llama(name: str, folder: Path) -> tuple[Loaded, float]:
-    """The imported model, and the largest difference between its logits and those of transformers' own code."""
-    with new_folder(folder) as stage:
-        check_config(name, find_folder(name, weights=False)[0])  # refuse before the weights are downloaded
-        source, revision = find_folder(name)
-        theirs = load_weights(transformers.AutoModelForCausalLM, name, source)
-        tokenizer = load_tokenizer(source, translator=False)
-        weights, expected = theirs.state_dict(), probe(theirs)
-        config = convert_config(theirs.config, bias=any(key.endswith(".bias") for key in weights))
-        with torch.device("meta"):
-            ours = MiniTFForCausalLM(config)
-        # MiniTF's linear layers all have a bias or none has. Where the original has none, it is zero.
-        zeros = {key: torch.zeros(meta.shape) for key, meta in ours.state_dict().items() if key.endswith(".bias")}
-        ours.load_state_dict(zeros | weights, assign=True)
-        ours.tie_weights()
-        chats, ends = bool(tokenizer.chat_template), theirs.generation_config.eos_token_id
-        ours.generation_config = default_generation(config, chats, ends)
-        tokenizer.sanitize_control_tokens = True
-        ours.save_pretrained(stage)
-        tokenizer.save_pretrained(stage)
-
-        imported = load_model(str(stage))
-        difference = (probe(imported.model) - expected).abs().max().item()
-        if not difference < TOLERANCE:
-            raise UserError(f"{name} uses something that MiniTF doesn't implement: logits differ by {difference:.2g}.")
-        make_card(imported, None, base=Loaded(theirs, tokenizer, name, source, revision)).save(stage)
-    return imported, difference
+def convert_llama(name: str) -> tuple[Loaded, PreTrainedModel]:
+    """The original, and the same as our model."""
+    source, revision = find_folder(name)
+    theirs = load_weights(transformers.AutoModelForCausalLM, name, source)
+    tokenizer, weights = load_tokenizer(source, translator=False), theirs.state_dict()
+    config = convert_config(theirs.config, bias=any(key.endswith(".bias") for key in weights))
+    with torch.device("meta"):
+        ours = MiniTFForCausalLM(config)
+    # MiniTF's linear layers all have a bias or none has. Where the original has none, it is zero.
+    zeros = {key: torch.zeros(meta.shape) for key, meta in ours.state_dict().items() if key.endswith(".bias")}
+    ours.load_state_dict(zeros | weights, assign=True)
+    ours.tie_weights()
+    chats, ends = bool(tokenizer.chat_template), theirs.generation_config.eos_token_id
+    ours.generation_config = default_generation(config, chats, ends)
+    tokenizer.sanitize_control_tokens = True
+    return Loaded(theirs, tokenizer, name, source, revision), ours
 
 
-def check_config(name: str, folder: Path) -> None:
-    if not (folder / "config.json").exists():
-        raise UserError(f"{name} holds no model in transformers' format: it has no config.json.")
-    stored = read_json(folder / "config.json")
-    if (kind := stored.get("model_type")) not in FAMILY:
-        raise UserError(f"{name} has model_type {kind!r}. MiniTF imports the Llama family: {', '.join(FAMILY)}.")
+def lacking_for_llama(folder: Path, stored: dict[str, Any]) -> dict[str, bool]:
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     rope, head_dim = config.rope_parameters, config.hidden_size // config.num_attention_heads
     layer_types = set(getattr(config, "layer_types", None) or ())
-    lacking = {
+    return {
         f"rope_type {rope.get('rope_type')!r} (rope_scaling)": rope.get("rope_type", "default") != "default",
         "partial_rotary_factor": rope.get("partial_rotary_factor", 1) != 1,
         f"hidden_act {config.hidden_act!r}": config.hidden_act not in ("silu", "swish"),
@@ -71,8 +50,6 @@ def check_config(name: str, folder: Path) -> None:
         "layer_types that mix windowed and full attention": len(layer_types) > 1,
         "quantization_config": "quantization_config" in stored,
     }
-    if used := [feature for feature, is_used in lacking.items() if is_used]:
-        raise UserError(f"{name} uses what MiniTF doesn't implement: {'; '.join(used)}.")
 
 
 def convert_config(config: PreTrainedConfig, bias: bool) -> MiniTFLMConfig:

@@ -95,9 +95,12 @@ def has_quoting(text: str) -> bool:
     return all(needs_quotes.search(cell) and not ("\t" in cell and "\n" in cell) for cell in QUOTED_CELL.findall(text))
 
 
-def quoted_rows(name: str, lines: list[str], separator: str) -> Iterator[Row]:
+def quoted_rows(name: str, lines: list[str], separator: str, verbatim: bool = False) -> Iterator[Row]:
     reader = csv.reader(
-        (f"{line.rstrip(' ')}\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True
+        (f"{line.rstrip(' ' * (not verbatim))}\n" for line in lines),
+        delimiter=separator,
+        skipinitialspace=not verbatim,
+        strict=True,
     )
     start = 1
     try:

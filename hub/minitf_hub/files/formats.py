@@ -3,6 +3,7 @@
 import json
 import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -115,16 +116,22 @@ def read_xlsx(path: Path, columns: Sequence[str]) -> list[Table]:
             check_rows(path, number)
             yield number, list(map(unescape, as_cells(values)))  # Excel writes a carriage return as _x000D_
 
-    try:
+    with xlsx_errors(path):
         with zipfile.ZipFile(path) as archive:
             check_size(path, sum(member.file_size for member in archive.infolist()), path.stat().st_size)
         with path.open("rb") as stream:
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             tables = [from_grid(f"{path} [{sheet.title}]", grid(sheet), columns, "row", fix=None) for sheet in sheets]
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
-        raise UserError(f"{path} isn't a readable .xlsx workbook: {first_line(error)}. Save it again.") from None
     return [table for table in tables if table.width > 1] or tables
+
+
+@contextmanager
+def xlsx_errors(name: object) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise UserError(f"{name} isn't a readable .xlsx workbook: {first_line(error)}. Save it again.") from None
 
 
 def parquet_records(path: Path) -> Iterator[dict[str, Any]]:

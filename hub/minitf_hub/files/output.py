@@ -63,11 +63,14 @@ def check_output(path: Path | None) -> None:
         raise UserError(f"{path.parent} isn't a folder, so {path.name} can't be written in it.")
 
 
-def write_tsv(path: Path, rows: Iterable[Sequence[str]]) -> None:
+def as_text(cell: str) -> str:
     """A spreadsheet would run a cell that begins with =, +, - or @. A space in front, which we strip, keeps it text."""
+    return f" {cell}" if cell.lstrip("\t\r\n").startswith(("=", "+", "-", "@")) else cell
+
+
+def write_tsv(path: Path, rows: Iterable[Sequence[str]]) -> None:
     text = io.StringIO()
-    writer = csv.writer(text, dialect="excel-tab", lineterminator="\n")
-    writer.writerows([f" {cell}" if cell.startswith(("=", "+", "-", "@")) else cell for cell in row] for row in rows)
+    csv.writer(text, dialect="excel-tab", lineterminator="\n").writerows(map(as_text, row) for row in rows)
     write_new(path, text.getvalue().encode())
 
 

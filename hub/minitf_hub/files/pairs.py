@@ -67,6 +67,7 @@ class Hints:
     columns: Sequence[str] = ()
     encoding: str | None = None
     columns_optional: bool = False  # a test file need not be laid out like the training data
+    verbatim: bool = False  # keep line breaks and spaces as they are
     flagged: bool = False  # whether the languages are the user's own word, and not a model's or another file's
 
 
@@ -109,7 +110,10 @@ def to_corpus(tables: list[Table], hints: Hints) -> Corpus:
         labels = (table.label(first), table.label(second))
         origins.append(Origin(table.name, table.encoding, labels, len(table.rows) + len(table.skipped), table.dataset))
         for line, cells in table.rows:
-            source, target = (tidy(cells[column]) if column < len(cells) else "" for column in (first, second))
+            source, target = (
+                (str if hints.verbatim else tidy)(cells[column]) if column < len(cells) else ""
+                for column in (first, second)
+            )
             if source or target:
                 pairs.append(Pair(source, target, place, line))
             else:

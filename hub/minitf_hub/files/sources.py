@@ -151,7 +151,7 @@ def open_hub_dataset(source: str, purpose: str, optional: bool = False) -> HubSp
             name, rows = match["split"], datasets.load_dataset(repo, config, split=match["split"])
         else:
             splits = datasets.load_dataset(repo, config)
-            name = next((name for name in SPLITS[purpose] if name in splits), "")
+            name = next((name for name in SPLITS.get(purpose, SPLITS["data"]) if name in splits), "")
             if not name and optional:
                 return None
             if not name:

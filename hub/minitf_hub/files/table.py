@@ -73,6 +73,13 @@ def from_grid(name: str, grid: Iterable[Row], columns: Sequence[str], unit: str,
         skipped += [(line, Reason("the header again")) for line, cells in rows[top[0] + 1 :] if cells == header]
         rows = [row for row in rows[top[0] + 1 :] if row[1] != header]
 
+    machine = {line for line, cells in rows if cells[-1].startswith("MiniTF: machine translation")}
+    skipped += [
+        (line, Reason("our own machine translation, with its note still there", harmless=True))
+        for line in sorted(machine)
+    ]
+    rows = [row for row in rows if row[0] not in machine]
+
     widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
     usual = max(len(header), widths.most_common(1)[0][0] if widths else 1)
     if widths and not header:

@@ -6,7 +6,7 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -149,3 +149,29 @@ def read_json(path: Path) -> dict[str, Any]:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise UserError(f"{path} is damaged: {error}.") from None
+
+
+def arriving_lines(stream: io.BufferedIOBase, name: object, encoding: str | None, longest: int) -> Iterator[list[str]]:
+    """Whatever whole lines a pipe has, as soon as it has them."""
+    decoder, rest, number = None, "", 1
+    while True:
+        data = stream.read1(MB // 16)
+        if decoder is None and (encoding or not data.isascii() or b"\0" in data):  # until here, any encoding will do
+            decoder = codecs.getincrementaldecoder(find_encoding(data, name, encoding))()
+        try:
+            rest += (decoder.decode(data, final=not data) if decoder else data.decode()).replace("\ufeff", "")
+        except UnicodeDecodeError as error:
+            raise UserError(f"{name}, after line {number - 1}: a broken character in {error.encoding}.") from None
+        end = rest.rfind("\n") + 1 if data else len(rest)
+        lines, rest = split_lines(rest[:end]) if end else [], rest[end:]
+        check_lines([*lines, rest], name, longest, number)
+        number += len(lines)
+        yield from [lines] * bool(lines)
+        if not data:
+            return
+
+
+def check_lines(lines: Iterable[str], name: object, longest: int, first: int = 1) -> None:
+    for number, line in enumerate(lines, first):
+        if len(line) > longest:
+            raise UserError(f"{name}, line {number}: more than {longest:,} characters, which is the limit. Split it.")

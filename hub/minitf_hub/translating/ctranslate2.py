@@ -70,6 +70,7 @@ class CTranslate2Model:
                 beam_size=chosen.get("num_beams", 1),
                 length_penalty=chosen["length_penalty"],
                 num_hypotheses=chosen.get("num_return_sequences", 1),
+                suppress_sequences=[[self.tokens[token] for token in row] for row in chosen.get("bad_words_ids", ())],
                 min_decoding_length=0,
                 max_decoding_length=chosen["max_length"] - 1,
                 max_input_length=0,

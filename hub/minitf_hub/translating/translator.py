@@ -1,7 +1,7 @@
 """What `load` returns for a translator."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from minitf_hub.errors import UserError
 from minitf_hub.files.pairs import Hints, Pair, read_corpus
 from minitf_hub.generating.sampling import beam_options
 from minitf_hub.loading import Loaded
+from minitf_hub.translating.memory import Memory
 from modeling_minitf.decoding import generate_with
 from modeling_minitf.translation import Translation, direction_warning, translate
 
@@ -22,15 +23,29 @@ class WrongWayRound(UserWarning):
 
 class Translator(Loaded):
     def translate(
-        self, texts: str | Iterable[str], *, beams: int | None = None, glossary: Glossary | None = None
+        self,
+        texts: str | Iterable[str],
+        *,
+        beams: int | None = None,
+        glossary: Glossary | None = None,
+        memory: Memory | str | Path | Sequence[str | Path] | None = None,
     ) -> list[Translation]:
         """A translation for each text. One beam is greedy; the default is what the model was saved with."""
         terms = self.read_glossary(glossary) if isinstance(glossary, str | Path) else glossary
+        memory = memory if isinstance(memory, Memory) else self.read_memory(memory or ())
+        texts = [texts] if isinstance(texts, str) else list(texts)
+        approved = list(map(memory.get, texts))
         generate = generate_with(self.model, self.tokenizer, **beam_options(beams))
-        translations = translate([texts] if isinstance(texts, str) else list(texts), self.tokenizer, generate, terms)
+        rest = [text for text, found in zip(texts, approved, strict=True) if found is None]
+        made = iter(translate(rest, self.tokenizer, generate, terms))
+        translations = [next(made) if found is None else Translation(found, from_memory=True) for found in approved]
         if warning := direction_warning(translations, self.tokenizer):
             warnings.warn(warning, WrongWayRound, stacklevel=2)
         return translations
+
+    def read_memory(self, sources: str | Path | Sequence[str | Path]) -> Memory:
+        sources = [sources] if isinstance(sources, str | Path) else sources
+        return Memory.read(sources, self.languages) if sources else Memory()
 
     def read_glossary(self, path: str | Path, encoding: str | None = None) -> dict[str, str]:
         """A term with two translations is refused, unless they are synonyms in one entry, where the first counts."""

@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import signal
@@ -8,11 +9,12 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 from minitf_hub import load
+from minitf_hub.files.text import arriving_lines
 from minitf_hub.translating.translator import load_translator
 from modeling_minitf.decoding import generate_with
 
 from running import MINITF, in_process, minitf, snapshot, weights_of, without_our_package
-from samples import quoted, save, tsv, xlsx
+from samples import quoted, save, tmx, tsv, xlsx
 
 
 def test_one_line_comes_out_for_each_line_in(trained):
@@ -43,7 +45,9 @@ def test_a_model_without_marks_keeps_everything_by_translating_in_parts_and_says
     assert run.out.splitlines()[0] == "I buy the book." and re.fullmatch(
         r"I buy.* %s .*fish.* \{name\}", run.out.splitlines()[1]
     )
-    assert run.err.startswith("line 2: the model couldn't place") and run.err.count("\n") == 1
+    assert run.err.startswith("line 2: the model couldn't place") and run.err.endswith(
+        "\n0 from the memory, 2 by the model, 1 to check first.\n"
+    )
 
 
 @pytest.mark.parametrize("form", [None, "ctranslate2", "int8"])
@@ -53,7 +57,7 @@ def test_a_model_with_marks_places_numbers_placeholders_and_tags_and_so_do_its_e
     run = minitf("translate", "out" if form else marked, "我买13800138000本书。", "他们卖{name}。", "你看<b>鱼</b>。")
     first, second, third = run.succeeded().out.splitlines()
     assert first == "I buy 13800138000 books." and re.fullmatch(r"They sell (the )?\{name\}\.", second)
-    assert re.fullmatch(r"You see .*<b>.*fish.*</b>.*", third) and not run.err
+    assert re.fullmatch(r"You see .*<b>.*fish.*</b>.*", third) and not re.search("line [12]", run.err)
 
 
 def test_the_pipeline_keeps_things_without_our_package_and_a_plain_generate_still_translates(marked):
@@ -69,7 +73,7 @@ print(translator.tokenizer.decode(ids[0], skip_special_tokens=True))"""
 def test_input_in_another_script_comes_back_unchanged_with_one_warning(trained):
     run = minitf("translate", trained, "Hello world.", "Good morning.", "我买书。").succeeded()
     assert run.out == "Hello world.\nGood morning.\nI buy the book.\n" and run.err.count("wrong way round") == 1
-    assert not minitf("translate", trained, "Hello world.", "我买书。", "---").succeeded().err
+    assert "wrong way" not in minitf("translate", trained, "Hello world.", "我买书。", "---").succeeded().err
 
 
 TBX = """<martif type="TBX"><text><body><termEntry>
@@ -172,3 +176,28 @@ def test_another_models_tokenizer_is_refused_whatever_its_size(trained, marked):
     source = Path("model/source_tokenizer.json")
     source.write_text(source.read_text(encoding="utf-8").replace("书", "狗"), encoding="utf-8")
     minitf("translate", "model", "书").refused("another model's")
+
+
+def test_the_memory_comes_first_and_json_has_each_lines_score(trained):
+    memory = save(
+        "memory.tmx", tmx([("我买书。", "An older one."), ("我买书。", "I purchase  books."), ("二\n行", "Two\nlines")])
+    )
+    before = snapshot(trained)
+    run = minitf("translate", trained, "  我买书。", "你卖鱼。", "--json", "--memory", memory).succeeded()
+    first, second = map(json.loads, run.out.splitlines())
+    assert first == {"text": "  I purchase  books.", "score": 1.0, "warnings": [], "memory": True}
+    assert (second["text"], second["memory"]) == ("You sell the fish.", False) and 0.5 < second["score"] < 1
+    assert run.err == "1 from the memory, 1 by the model, 0 to check first.\n" and snapshot(trained) == before
+    assert load(trained).translate("二\n行", memory=memory)[0].text == "Two\nlines"
+
+
+def test_a_pipe_is_answered_line_by_line_and_in_batches_when_many_wait():
+    class Pipe:
+        chunks = iter(["a\n书".encode()[:-1], "书".encode()[-1:] + b"\r\nb\nc", b""])
+
+        def read1(self, _):
+            return next(self.chunks)
+
+    lines = arriving_lines(pipe := Pipe(), "the input", "utf-8", 10)
+    assert next(lines) == ["a"] and pipe.chunks.__length_hint__() == 2
+    assert list(lines) == [["书", "b"], ["c"]]

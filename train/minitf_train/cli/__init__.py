@@ -24,7 +24,8 @@ COMMANDS = {
     "compare": "lay runs side by side, and say whether they really differ",
     "explain": "draw a model's attention",
     "demo": "try a model in the browser",
-    "import": "turn a Llama-family checkpoint into a MiniTF folder",
+    "serve": "serve translators through LibreTranslate's API",
+    "import": "turn a Marian or Llama-family checkpoint into a MiniTF folder",
     "push": "upload a model or an adapter to the Hugging Face Hub",
     "export": "merge an adapter, quantize a model, or convert it for another engine",
 }

@@ -17,6 +17,9 @@ ModelName = Annotated[Positional[str], arg(metavar="MODEL")]
 Base = Annotated[str | None, arg(metavar="MODEL")]
 Device = Annotated[Literal["cpu", "cuda", "mps"] | None, arg(help="By default a GPU, if there is one.")]
 Trust = Annotated[bool, arg(help="Run the model's own .py files, and not the installed ones.")]
+Memories = Annotated[
+    tuple[str, ...], arg(metavar="FILE...", help="Approved translations, in any form that --data takes.")
+]
 File = Annotated[Path | None, arg(metavar="FILE")]
 
 
@@ -67,13 +70,18 @@ class UsesModel:
 
 @dataclass(frozen=True)
 class Translate(UsesModel):
-    """Translate texts or, without any, each line of standard input."""
+    """Translate texts, standard input, or a file: plain, PO, XLIFF, SRT, WebVTT, Markdown, CSV, TSV or xlsx."""
 
     texts: Annotated[Positional[tuple[str, ...]], arg(metavar="TEXT...")] = ()
     beams: int | None = None  # 1 is greedy. By default, what the model was saved with.
     input: File = None
     output: File = None
     glossary: File = None  # Terms that are always translated as this file says: TSV, CSV, xlsx or TBX.
+    memory: Memories = ()
+    columns: Annotated[
+        Columns, arg(metavar="SOURCE [TARGET]", help="Of a table: the one to translate, and the one to fill.")
+    ] = None
+    json: bool = False  # Print an object for each line, with its text, score and warnings.
     encoding: str | None = None  # Of the input, such as cp1252. Needed only if it can't be detected.
 
 
@@ -111,9 +119,9 @@ class Chat(Generating):
 
 @dataclass(frozen=True)
 class Import:
-    """Turn a Llama-family checkpoint into a MiniTF folder."""
+    """Turn a Marian translator or a Llama-family language model into a MiniTF folder."""
 
-    model: Annotated[Positional[str], arg(metavar="LLAMA_MODEL")]  # A folder or a Hub id.
+    model: Annotated[Positional[str], arg(metavar="MODEL")]  # A folder or a Hub id.
     folder: Annotated[Positional[Path], arg(metavar="DIR")]
 
 
@@ -163,6 +171,21 @@ class Demo(UsesModel):
 
 
 @dataclass(frozen=True)
+class Serve:
+    """Serve translators through LibreTranslate's API."""
+
+    models: Annotated[Positional[tuple[str, ...]], arg(metavar="MODEL...")]  # One for each direction.
+    port: int = 5000
+    host: str = "127.0.0.1"  # Any address that other machines can reach needs an API key.
+    api_key: Annotated[str | None, arg(metavar="KEY")] = None  # Or set MINITF_API_KEY, which other users can't see.
+    glossary: File = None  # Terms that are always translated as this file says: TSV, CSV, xlsx or TBX.
+    memory: Memories = ()
+    beams: int | None = None  # 1 is greedy. By default, what each model was saved with.
+    device: Device = None
+    trust_remote_code: Trust = False
+
+
+@dataclass(frozen=True)
 class Push:
     """Upload a model or an adapter to the Hugging Face Hub."""
 
@@ -194,7 +217,9 @@ def parse(command: str, arguments: list[str]) -> Any:
 def read_flags(kind: type, command: str, arguments: list[str], default: object = tyro.MISSING_NONPROP) -> Any:
     # `--data a --data b` would otherwise drop `a` without a word.
     flags = flags_in(arguments)
-    for repeated in {"--data", "--valid", "--test"}.intersection(flag for flag in flags if flags.count(flag) > 1):
+    for repeated in {"--data", "--valid", "--test", "--memory"}.intersection(
+        flag for flag in flags if flags.count(flag) > 1
+    ):
         raise UserError(f"{repeated} is given twice. List all the sources after one: {repeated} a.tsv b.tsv")
     config = (tyro.conf.DisallowNone,) if command == "train" else (tyro.conf.DisallowNone, tyro.conf.FlagCreatePairsOff)
     return tyro.cli(kind, args=arguments, default=default, prog=f"minitf {command}", config=config)

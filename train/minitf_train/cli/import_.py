@@ -1,12 +1,12 @@
 """`minitf import`."""
 
-from minitf_hub.convert.llama import import_llama
+from minitf_hub.convert.importing import import_model
 from minitf_hub.layout import first_use
 from minitf_train.cli.flags import Import
 
 
 def run(options: Import) -> None:
-    imported, difference = import_llama(options.model, options.folder)
+    imported, difference = import_model(options.model, options.folder)
     parameters = imported.model.num_parameters()
     print(f"Saved {parameters:,} parameters in {options.folder}.")
     print(f"The logits are within {difference:.0e} of the original's.\nNext:\n  {first_use(options.folder)}")

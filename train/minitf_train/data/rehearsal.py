@@ -6,6 +6,7 @@ from minitf_hub.card import credited_datasets
 from minitf_hub.console import say
 from minitf_hub.errors import UserError
 from minitf_hub.files.drops import Drops
+from minitf_hub.files.languages import primary
 from minitf_hub.files.pairs import Hints, Pair, read_corpus
 from minitf_hub.files.sources import is_local
 from minitf_hub.layout import RECIPE_FILE
@@ -15,6 +16,7 @@ from minitf_train.data.clean import clean
 from minitf_train.data.split import Splits, sentence_keys, split
 from minitf_train.recipes.request import load_recipe
 from minitf_train.recipes.schema import Split
+from modeling_minitf.protected import UNSPACED_LANGUAGES
 
 MADE_UP, HELD_OUT = 12_000, 500  # sentences
 WORDS = (2, 9)  # tokens in a made-up sentence
@@ -45,14 +47,17 @@ def public_sources(base: Loaded) -> list[str]:
 def made_up_pairs(base: Loaded, seed: int) -> list[Pair]:
     """Random rows of the source vocabulary's words. The half that the base translates most surely is kept."""
     tokenizer, rng = base.tokenizer, np.random.default_rng(seed)
-    letters, vocabulary = tokenizer.protector().letters, tokenizer.source.get_vocab()
-    spaced = sum(token.startswith(" ") for token in vocabulary) > len(vocabulary) / 5
-    words = [token for token in sorted(vocabulary, key=vocabulary.get) if letters.match(token, int(spaced))]
+    letters, vocabulary = (
+        tokenizer.protector().letters,
+        {token.replace("▁", " "): at for token, at in tokenizer.source.get_vocab().items()},
+    )
+    spaced = primary(base.languages[0] or "") not in UNSPACED_LANGUAGES
+    words = [token for token in sorted(vocabulary, key=vocabulary.__getitem__) if letters.match(token, int(spaced))]
     words = [word for word in words if word.startswith(" ") == spaced]
     # BPE learns the commonest words first, after the single characters, which are common only where they are words.
     words.sort(key=lambda word: len(word) == 1)
     chances = 1 / (np.arange(len(words)) + 30)
-    count = min(MADE_UP, 8 * len(words))
+    count = min(MADE_UP, 8 * len(words), max(1000, 5 * 10**10 // base.model.num_parameters()))  # a large model is slow
     drawn = rng.choice(words, (count, WORDS[1]), p=chances / chances.sum())
     end = "。" if "。" in vocabulary else "."
     sources = list(dict.fromkeys("".join(row[: rng.integers(*WORDS)]).strip() + end for row in drawn))

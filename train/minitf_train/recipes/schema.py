@@ -41,10 +41,11 @@ class Model(Settings):
     norm: str | None = None  # layernorm, rmsnorm, or your own in norms.py.
     norm_placement: Literal["pre", "post"] | None = None
     norm_eps: Positive | None = None
-    activation: str | None = None  # relu, gelu, swiglu, or your own in blocks.py.
+    activation: str | None = None  # relu, gelu, silu, swiglu, or your own in blocks.py.
     bias: bool | None = None
     qk_norm: bool | None = None  # Normalise each head's queries and keys.
     cross_query_norm: bool | None = None  # With QK-norm: also cross-attention's queries, which CTranslate2 can't do.
+    output_bias: bool | None = None  # A trained offset for each logit of a translator.
     sliding_window: Count | None = None  # How many target tokens the decoder's self-attention sees.
     scale_embedding: bool | None = None  # Multiply embeddings by the square root of the width.
     tie_word_embeddings: bool | None = None  # Use the target embeddings as the output layer.
@@ -196,7 +197,7 @@ BUDGETS = ("minutes", "epochs", "steps")
 TASKS_WITH = {
     ("source_lang", "target_lang", "model.encoder_layers", "model.decoder_layers"): ("translate",),
     ("vocabulary.source_size", "vocabulary.target_size", "split.max_words", "batch.pairs", "decoding."): ("translate",),
-    ("model.cross_query_norm", "marks", "dictionary", "rehearsal"): ("translate",),
+    ("model.cross_query_norm", "model.output_bias", "marks", "dictionary", "rehearsal"): ("translate",),
     ("split.valid_pairs", "split.test_pairs"): ("translate", "instruct"),
     ("model.num_hidden_layers", "batch.context"): ("lm", "instruct"),
     ("tokenizer", "vocabulary.size", "split.tail"): ("lm",),

@@ -128,12 +128,15 @@ class TranslationTask:
         return Encoded(train, valid, held_out, counts, excerpt)
 
     def defaults(self, recipe: Recipe, width: int) -> dict[str, Any]:
+        if recipe.from_:  # a wide model, such as an imported one, knows more and has more to lose
+            return {"optim.learning_rate": (0.01 if recipe.lora else 0.006) * min(1, 192 / width) ** 2}
         return {"model.intermediate_size": 2 * width}
 
     def generation_config(self, recipe: Recipe, config: MiniTFBaseConfig, base: Loaded | None) -> GenerationConfig:
         beams, tokens = recipe.decoding.beams, ("pad", "bos", "eos", "decoder_start")
         return GenerationConfig(
             max_length=config.max_position_embeddings,
+            bad_words_ids=base.model.generation_config.bad_words_ids if base else None,
             num_beams=beams,
             **({"length_penalty": recipe.decoding.length_penalty} if beams > 1 else {}),
             **{f"{name}_token_id": getattr(config, f"{name}_token_id") for name in tokens},

@@ -1,0 +1,44 @@
+"""Another architecture's checkpoint as a MiniTF folder. It is written only if it gives the original's logits."""
+
+from pathlib import Path
+
+import torch
+
+from minitf_hub.card import make_card
+from minitf_hub.convert.agreement import random_inputs
+from minitf_hub.convert.llama import FAMILY, convert_llama, lacking_for_llama
+from minitf_hub.convert.marian import convert_marian, lacking_for_marian
+from minitf_hub.errors import UserError
+from minitf_hub.files.output import new_folder
+from minitf_hub.files.text import read_json
+from minitf_hub.loading import Loaded, load_model
+from minitf_hub.remote import find_folder
+
+TOLERANCE = 1e-2  # rounding stays far below this, and a feature that was missed far above
+IMPORTERS = dict.fromkeys(FAMILY, (lacking_for_llama, convert_llama)) | {"marian": (lacking_for_marian, convert_marian)}
+
+
+def import_model(name: str, folder: Path) -> tuple[Loaded, float]:
+    """The imported model, and the largest difference between its logits and those of transformers' own code."""
+    with new_folder(folder) as stage:
+        source = find_folder(name, weights=False)[0]  # so that a refusal comes before the weights are downloaded
+        if not (source / "config.json").exists():
+            raise UserError(f"{name} holds no model in transformers' format: it has no config.json.")
+        stored = read_json(source / "config.json")
+        if (kind := stored.get("model_type", "")) not in IMPORTERS:
+            raise UserError(f"{name} has model_type {kind!r}. MiniTF imports these: {', '.join(IMPORTERS)}.")
+        lacking, convert = IMPORTERS[kind]
+        if used := [feature for feature, is_used in lacking(source, stored).items() if is_used]:
+            raise UserError(f"{name} uses what MiniTF doesn't implement: {'; '.join(used)}.")
+
+        original, ours = convert(name)
+        ours.save_pretrained(stage)
+        original.tokenizer.save_pretrained(stage)
+        imported = load_model(str(stage))
+        with torch.no_grad():
+            inputs = random_inputs(ours.config, ours.device)
+            difference = (imported.model(**inputs).logits - original.model(**inputs).logits).abs().max().item()
+        if not difference < TOLERANCE:
+            raise UserError(f"{name} uses something that MiniTF doesn't implement: logits differ by {difference:.2g}.")
+        make_card(imported, None, base=original).save(stage)
+    return imported, difference
