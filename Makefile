@@ -39,7 +39,8 @@ test-transformers: .venv/installed-dev
 	  test -d "$$target" || $(BIN)/pip install --quiet --no-warn-conflicts --target "$$target" transformers==$$version; \
 	  export PYTHONPATH="$$target"; \
 	  $(BIN)/python -c "import transformers; assert transformers.__version__ == '$$version'"; \
-	  PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -p xdist.plugin --numprocesses 2 --dist loadfile tests/model; \
+	  PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -p xdist.plugin --numprocesses 2 --dist loadfile tests/model \
+	    tests/hub/convert/test_export.py::test_a_file_of_prompts_gives_in_pages_what_each_gives_alone; \
 	  unset PYTHONPATH; \
 	done
 

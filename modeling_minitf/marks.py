@@ -1,4 +1,4 @@
-"""Marks stand for spans while the model translates: 这本书卖ⓝ①元 gives "The book costs ① yuan", and 328 is put back.
+"""Marks stand for spans while the model translates: 这本书有ⓝ①页 gives "This book has ① pages", and 328 is put back.
 
 In the source a sign of its kind stands before each mark, which tells the model what sort of word it is placing.
 """
@@ -15,7 +15,7 @@ from .protected import CJK, Span
 
 MARKS = "①②③④⑤⑥⑦⑧⑨⑩⑪⑫"
 SIGNS = {"number": "ⓝ", "ordered": "ⓟ", "tag": "ⓣ", "verb": "ⓥ", "adjective": "ⓐ"}
-SIGNS |= dict.fromkeys(("exact", "name", "proper"), "ⓧ") | dict.fromkeys(("term", "noun"), "ⓦ")
+SIGNS |= dict.fromkeys(("exact", "name", "proper", "money"), "ⓧ") | dict.fromkeys(("term", "noun"), "ⓦ")
 MARKED = regex.compile(
     rf"(?:\b(?P<article>[Aa]n?) )?(?P<mark>[{MARKS}])(?P<ending>(?:{'|'.join(ENDINGS)}|st|nd|rd|th)\b)?"
 )
@@ -31,6 +31,8 @@ def fill(output: str, spans: Sequence[Span], dictionary: Dictionary | None, engl
         if (span := waiting.pop(match["mark"], None)) is None:
             return article
         text = span.text
+        if span.kind == "number" and ending == "s" and not regex.fullmatch(r"(\d\d)?\d0", text):
+            return article  # only a decade has a plural; without its number, this candidate fails the check
         if dictionary and not span.required:
             text = dictionary.inflect(span, ending)
             if regex.fullmatch(r'["“‘(\s]*', output[: match.start("mark")]):

@@ -33,6 +33,10 @@ NUMBER = rf"""
       | (?:十{ONE_TO_NINE}?{UNIT}|{ONE_TO_NINE}(?:十|{UNIT}))(?:{DIGIT}|十|{UNIT}){{0,20}}+(?![几幾])
       | 十{ONE_TO_NINE}(?!{DIGIT}) )
 """
+CURRENCIES = {"元": "yuan", "块钱": "yuan", "人民币": "yuan", "日元": "yen", "日圆": "yen", "韩元": "won"}
+CURRENCIES |= {"美元": "dollars", "美金": "dollars", "欧元": "euros", "英镑": "pounds"}
+CURRENCIES |= {"港元": "Hong Kong dollars", "港币": "Hong Kong dollars"}
+CURRENCY = regex.compile(rf" ?({'|'.join(CURRENCIES)})(?![素旦宵年件组首老气])(?:钱|人民币)?")
 NUMBERS = regex.compile(NUMBER, regex.VERBOSE)
 PARTS = regex.compile(r"(百分之)?([-−]?)([$€£¥￥]?)(.+?)(%?)")
 TERMS = regex.compile(rf"[\d.]+|{'|'.join([*HAN_DIGITS, *UNITS])}")

@@ -3,11 +3,12 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import regex
 
-from .numerals import NUMBER, NUMBERS, render, value_of, values_in
+from .numerals import CURRENCIES, CURRENCY, NUMBER, NUMBERS, render, value_of, values_in
 
 CHINESE_LANGUAGES = ("zh", "cmn", "yue", "wuu", "lzh", "nan", "hak", "gan", "hsn", "cdo", "cjy")
 UNSPACED_LANGUAGES = (*CHINESE_LANGUAGES, "ja", "th", "lo", "km", "my", "shn", "bo", "dz")
@@ -48,7 +49,7 @@ STRICT_SPANS = regex.compile(STRICT, regex.VERBOSE)
 
 
 class Span(NamedTuple):
-    kind: str  # ordered, tag, exact, name, term or number; from the dictionary, noun, verb, adjective or proper
+    kind: str  # ordered, tag, exact, name, term, number or money; or a dictionary's noun, verb, adjective or proper
     source: str
     text: str  # as it should stand in the translation
     parts: tuple["Span", ...] = ()  # where several are written as one, as in %s.%s
@@ -128,6 +129,18 @@ class Protector:
             if end := next((end for end in fitting if not (joined(text, start) or joined(text, end))), None):
                 yield start, end
             start = end or start + 1
+
+    def with_currencies(self, parts: list[str | Span]) -> list[str | Span]:
+        """A sum and its currency become one span. Corpora often turn 元 into dollars, which changes the sum."""
+        parts = list(parts)
+        for at, (span, rest) in enumerate(pairwise(parts)):
+            if isinstance(span, str) or span.kind != "number" or not isinstance(rest, str):
+                continue
+            if self.target_lang == "en" and (found := CURRENCY.match(self.fold(rest))):
+                name = CURRENCIES[found[1]].removesuffix("s" * (span.text == "1"))
+                parts[at] = Span("money", span.source + rest[: found.end()], f"{span.text} {name}")
+                parts[at + 1] = rest[found.end() :]
+        return parts
 
     def spans(self, text: str) -> list[Span]:
         return [part for part in self.split(text) if isinstance(part, Span)]

@@ -1,5 +1,6 @@
 """A stack of blocks, from token ids to one vector for each token. It serves as encoder, decoder and language model."""
 
+from inspect import signature
 from typing import Any
 
 import torch
@@ -87,6 +88,8 @@ class MiniTFStack(MiniTFPreTrainedModel):
         embeddings = self.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds
 
         self_cache = cache.self_attention_cache if isinstance(cache, EncoderDecoderCache) else cache
+        if "read_index" in kernel_options and cache is not None and "read_index" in signature(cache.update).parameters:
+            kernel_options["cache"], self_cache = cache, None  # transformers 5.17 updates a paged cache in its kernel
         position_ids = self.position_ids(embeddings, attention_mask, position_ids, self_cache)
         hidden, rotation = self.positions(embeddings * self.embed_scale, position_ids)
         if isinstance(self.layers[0], nn.Identity):  # a later stage of a pipeline, which is given a block's output

@@ -107,8 +107,9 @@ class Job:
 
     def plan(self, line: str) -> list[Sentence]:
         indent = INDENT.match(line)[0]
-        masked = Masked.of(self.protector.split(unicodedata.normalize("NFC", line[len(indent) :])))
-        words = [masked.text, *(span.source for span in masked.spans if span.kind == "number")]
+        found = self.protector.split(unicodedata.normalize("NFC", line[len(indent) :]))
+        masked = Masked.of(self.protector.with_currencies(found) if self.tokenizer.marks else found)
+        words = [masked.text, *(span.source for span in masked.spans if span.kind in ("number", "money"))]
         if not any(map(self.protector.letters.search, words)) and all(span.kind != "term" for span in masked.spans):
             return [[line]]
         parts = masked.cut(split_line(masked.text))

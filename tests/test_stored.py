@@ -68,3 +68,24 @@ def test_a_stored_language_models_run_is_examined_and_resumes():
     Path("toy.txt").write_text(toy_text()[:3000], encoding="utf-8")
     minitf("train", "--resume", "--output-dir", "run", "--steps", 30).succeeded()
     assert results_of("run")["valid"]["loss"] < results_of(STORED / "lm")["valid"]["loss"]
+
+
+@pytest.mark.parametrize("name", ["marks", "marks-adapter", "marian"])
+def test_a_stored_folder_with_marks_or_from_marian_gives_the_same_tokens_logits_and_text(name):
+    expected = json.loads((STORED / "expected-marks.json").read_bytes())[name]
+    loaded = load(STORED / name, base=STORED / "marks" if "adapter" in name else None)  # that base is in earlier/
+    batch = loaded.tokenizer(**EXPECTED["text"], return_tensors="pt")
+    assert {key: batch[key][0].tolist() for key in ("input_ids", "labels")} == expected["tokens"]
+    assert_close(loaded.model(**batch).logits[0, 0, :8], torch.tensor(expected["logits"]), atol=1e-4, rtol=0)
+    assert loaded.model.generation_config.num_beams == expected["beams"]
+    assert name == "marian" or loaded.translate("鵝")[0].text == "goose"
+
+
+def test_a_stored_run_with_marks_is_compared_and_resumes_with_its_edited_card(toy_file):
+    shutil.copytree(STORED / "marks", "run")
+    minitf("compare", STORED / "marks", "run", "--output", "both.html").succeeded()
+    samples = json.loads(Path("run/samples.json").read_bytes())["samples"]
+    assert any(sample["question"] in Path("both.html").read_text(encoding="utf-8") for sample in samples)
+    minitf("train", "--resume", "--output-dir", "run", "--data", toy_file, "--steps", 40).succeeded()
+    assert results_of("run")["valid"]["loss"] < results_of(STORED / "marks")["valid"]["loss"]
+    assert Path("run/README.md").read_text(encoding="utf-8").count("A note of the user's own.") == 1

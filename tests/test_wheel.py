@@ -13,7 +13,7 @@ from running import ROOT, TINY, in_process
 PIP = (sys.executable, "-m", "pip")
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
+@pytest.mark.parametrize("route", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_an_install_outside_the_checkout_trains_and_translates(route, toy_file, tmp_path):
     source = tmp_path / "source"
     for name in ("modeling_minitf", "hub", "train"):

@@ -119,8 +119,20 @@ def test_the_best_candidate_that_keeps_everything_wins_and_else_the_parts_are_tr
         "卖328元。", {"卖328元。": ["38 yuan."], "卖": ["Sell."], "元。": ["The %s yuan."]}, marks=False
     )
     assert (fallback.text, fallback.in_parts) == ("Sell 328 the yuan.", True)
+    assert translated("有328页。", {"有ⓝ①页。": ["Has ①s.", "Has ① pages."]}).text == "Has 328 pages."
+    assert translated("1980年代", {"ⓝ①年代": ["the ①s"]}).text == "the 1980s"
     marked = translated("3月21日卖给Ann。", {"ⓝ①ⓝ②日卖给ⓧ③。": ["Sold to③s on ① ②th."]})
     assert (marked.text, marked.warnings) == ("Sold to Ann on March 21st.", [])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("328元", "328 yuan"), ("3万日圓", "30,000 yen"), ("1 美元", "1 dollar"), ("两百块钱", "200 yuan")],
+)
+def test_a_sum_keeps_its_currency(text, expected):
+    assert translated(f"卖{text}。", {"卖ⓧ①。": ["Sold for ①."]}).text == f"Sold for {expected}."
+    assert translated(text, {}).text == expected
+    assert translated("3元素", {"ⓝ①元素": ["① elements"]}).text == "3 elements"
 
 
 def test_a_rare_word_gets_its_dictionary_meaning_in_the_form_that_the_model_asks_for_unless_it_is_a_term():

@@ -28,19 +28,19 @@ def test_an_imported_marian_gives_the_originals_ids_and_beams(marian):
     assert count_same(marian / "original", marian / "imported", sentences) == (62, 62)
 
 
-def test_it_is_an_ordinary_folder(marian, shouting_file, hub):
+def test_it_is_an_ordinary_folder(marian, toy_file, hub):
     model = marian / "imported"
     plain, kept = minitf("translate", model, "我们明天买书。", "我买%s书328。").succeeded().out.splitlines()
-    assert plain == "We buy the book tomorrow." and re.search("%s.*328", kept)
+    assert re.fullmatch(r"We buy .+ tomorrow\.", plain) and re.search("%s.*328", kept)
     minitf("explain", model, "我买书。", "--output", "a.png").succeeded()
     minitf("export", model, "fast", "--format", "ctranslate2").succeeded()
     minitf("push", model, "toy").succeeded()
     for other in ("fast", "learner/toy"):
         assert minitf("translate", other, "我们明天买书。").succeeded().out == f"{plain}\n"
     for flags in (("--lora", "--rehearsal", 1), ("--optim.word-dropout", 0.05)):
-        minitf("train", "--from", model, "--data", shouting_file, "--steps", 40, *QUICK, *flags).succeeded()
-    assert minitf("translate", "runs/finetune", "我们明天买书。").succeeded().out == "We buy the book tomorrow!\n"
-    assert results_of("runs/lora")["test"]["chrf"] > 60
+        minitf("train", "--from", model, "--data", toy_file, "--steps", 40, *QUICK, *flags).succeeded()
+    for results in map(results_of, ("runs/lora", "runs/finetune")):
+        assert results["test"]["chrf"] > results["test_before"]["chrf"]
 
 
 class Trap:

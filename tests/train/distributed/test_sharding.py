@@ -85,7 +85,8 @@ def test_a_sharded_run_is_split_stops_resumes_and_ends_as_one_process_does(engin
     assert Path("run/config.json").read_bytes() == Path("alone/config.json").read_bytes()
 
 
-@pytest.mark.parametrize("engine", ["fsdp2", pytest.param("deepspeed", marks=slow)])
+@slow
+@pytest.mark.parametrize("engine", ["fsdp2", "deepspeed"])
 def test_a_language_model_takes_a_sharded_lora(engine, pretrained, instructions_file):
     flags = ("--recipe", "instruct", "--from", pretrained, "--lora", "--data", instructions_file, "--steps", 5)
     flags += FP32

@@ -11,6 +11,7 @@ from importlib.metadata import version
 from keyword import iskeyword
 
 from minitf_hub.errors import MainProcessFailed, UserError, is_disk_full, is_out_of_memory
+from minitf_train.cli.allocator import reuse_memory
 
 # Each has its flags in flags.py, and its `run` in a file of its name, which is imported only after the flags are read.
 COMMANDS = {
@@ -76,6 +77,7 @@ def run(argv: list[str]) -> None:
         close = get_close_matches(name, COMMANDS, n=1)
         raise UserError(f"There is no command {name!r}. " + (f"Did you mean {close[0]!r}?" if close else f"\n{USAGE}"))
 
+    reuse_memory()
     from minitf_train.cli.flags import parse
 
     options = parse(name, arguments)

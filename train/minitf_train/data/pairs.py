@@ -16,7 +16,7 @@ from modeling_minitf.tokenization_minitf import MiniTFTokenizer
 
 CHUNK = 10_000
 MIN_POSITIONS = 128
-FORM_SHARES = (0.45, 0.3, 0.25)  # plain, as `translate` marks it, and with more marks
+FORM_SHARES = (0.6, 0.25, 0.15)  # plain, as `translate` marks it, and with more marks
 
 
 class PairDataset:

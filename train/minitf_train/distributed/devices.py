@@ -1,15 +1,18 @@
 """The device, the precision and the processes that a run gets."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Sequence
 from datetime import timedelta
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs, PartialState
+from accelerate.commands.config import default_config_file
 from accelerate.state import AcceleratorState
 
 from minitf_hub.console import say
@@ -28,6 +31,10 @@ def start_accelerator(
     cpu = choose_device(device or ("cpu" if launched_with_engine("CPU") else None)) == "cpu"
     fastest = fastest_precision(cpu)
     launched_with = os.environ.get("ACCELERATE_MIXED_PRECISION")
+    if launched_with and (launcher := bare_launcher()):  # it has chosen fp32 and one thread, and the user has not
+        launched_with = None
+        if "OMP_NUM_THREADS" not in launcher.environ():
+            torch.set_num_threads(count_cores())
     if launched_with not in (None, "no") and precision != "auto" and precision != launched_with:
         raise UserError(f"accelerate launch asks for {launched_with}, but the run has --precision {precision}.")
     mixed = (launched_with or fastest) if precision == "auto" else precision.replace("fp32", "no")
@@ -56,6 +63,21 @@ def start_accelerator(
         raise UserError("FSDP needs two processes or more, and fsdp_version: 2. Start from train/launch/fsdp2.yaml.")
     advise(accelerator, fastest, launched=launched_with is not None)
     return accelerator
+
+
+def bare_launcher() -> psutil.Process | None:
+    """The `accelerate launch` that started this process, if it was given neither a flag nor a saved config."""
+    parent = psutil.Process().parent()
+    words = parent.cmdline() if parent else []
+    after = [following for word, following in pairwise(words) if re.search(r"(^|[.-])launch(\.exe)?$", word)]
+    is_bare = after and not after[0].startswith("-")
+    return parent if is_bare and not Path(default_config_file).exists() else None
+
+
+def count_cores() -> int:
+    """Physical ones, as far as this process may use them."""
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else sys.maxsize
+    return min(allowed, psutil.cpu_count(logical=False) or 1)
 
 
 def launched_with_engine(name: str) -> bool:
@@ -91,7 +113,7 @@ def advise(accelerator: Accelerator, fastest: str, launched: bool) -> None:
                 f"An NVIDIA GPU seems to be there but is unused: torch {torch.__version__} can't reach it. "
                 "Install a CUDA build of torch (https://pytorch.org/get-started/locally/), and check the driver."
             )
-        if launched and alone and torch.get_num_threads() == 1 < (psutil.cpu_count(logical=False) or 1):
+        if launched and alone and torch.get_num_threads() == 1 < count_cores():
             say("accelerate launch gave this run one thread. To use every core: accelerate launch --cpu ...")
     elif alone and (gpus := torch.cuda.device_count()) > 1:
         flags = sys.argv[2:] if sys.argv[1:2] == ["train"] else sys.argv[1:]
