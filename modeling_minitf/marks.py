@@ -19,6 +19,7 @@ SIGNS |= dict.fromkeys(("exact", "name", "proper", "money"), "ⓧ") | dict.fromk
 MARKED = regex.compile(
     rf"(?:\b(?P<article>[Aa]n?) )?(?P<mark>[{MARKS}])(?P<ending>(?:{'|'.join(ENDINGS)}|st|nd|rd|th)\b)?"
 )
+DECADE = regex.compile(r"(\d\d)?\d0")
 IN_WORD = regex.compile(rf"[\w{MARKS}--[{CJK}]]", regex.V1)
 
 
@@ -31,15 +32,15 @@ def fill(output: str, spans: Sequence[Span], dictionary: Dictionary | None, engl
         if (span := waiting.pop(match["mark"], None)) is None:
             return article
         text = span.text
-        if span.kind == "number" and ending == "s" and not regex.fullmatch(r"(\d\d)?\d0", text):
-            return article  # only a decade has a plural; without its number, this candidate fails the check
         if dictionary and not span.required:
             text = dictionary.inflect(span, ending)
             if regex.fullmatch(r'["“‘(\s]*', output[: match.start("mark")]):
                 text = text[:1].upper() + text[1:]
-        elif span.kind == "number" and text[-1].isdigit() and ending in ("s", "st", "nd", "rd", "th"):
+        elif span.kind == "number" and ending == "s" and DECADE.fullmatch(text):
+            text += ending
+        elif span.kind == "number" and text[-1].isdigit() and ending in ("st", "nd", "rd", "th"):
             last = "0" if text[-2:-1] == "1" else text[-1]
-            text += ending if ending == "s" else {"1": "st", "2": "nd", "3": "rd"}.get(last, "th")
+            text += {"1": "st", "2": "nd", "3": "rd"}.get(last, "th")
         if english and article and text[:1].islower():
             article = f"{article[0]}{'n' * bool(regex.match('(?!uni|us[eu]|eu|one)[aeiou]|hour', text))} "
         if span.kind == "tag" and not text[0].isalpha() and text.isascii():
@@ -49,6 +50,16 @@ def fill(output: str, spans: Sequence[Span], dictionary: Dictionary | None, engl
         return " " * bool(before) + article + text + " " * bool(after)
 
     return MARKED.sub(filled, output)
+
+
+def takes_a_number_for_a_noun(output: str, spans: Sequence[Span]) -> bool:
+    """Only a decade has a plural. A candidate such as "has ①s" has left out what was counted."""
+    numbers = (
+        mark
+        for mark, span in zip(MARKS, spans, strict=False)
+        if span.kind == "number" and not DECADE.fullmatch(span.text)
+    )
+    return any(f"{mark}s" in output for mark in numbers)
 
 
 class UseEachMarkOnce(LogitsProcessor):

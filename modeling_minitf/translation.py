@@ -11,7 +11,7 @@ from typing import NamedTuple
 import regex
 
 from .decoding import Generate, Hypothesis, batches
-from .marks import MARKS, SIGNS, fill
+from .marks import MARKS, SIGNS, fill, takes_a_number_for_a_noun
 from .protected import CJK, STRICT_SPANS, Span, keeps
 from .sentences import ASCII_FORMS, COMMA, INDENT, TAG, THING, join, middle_cut, split_line
 from .tokenization_minitf import MiniTFTokenizer
@@ -161,6 +161,10 @@ class Job:
         }
         for batch in batches(source_ids):
             for part, hypotheses in zip(batch, self.generate([source_ids[part] for part in batch]), strict=True):
+                if any(span.kind == "number" for span in part.spans):
+                    hypotheses.sort(
+                        key=lambda each: takes_a_number_for_a_noun(self.tokenizer.decode(each.ids), part.spans)
+                    )
                 candidates = (self.candidate(part, hypothesis) for hypothesis in hypotheses)
                 if best := next((each for each in candidates if keeps(part.spans, each.text)), None):
                     self.results[part] = best

@@ -120,6 +120,7 @@ def test_the_best_candidate_that_keeps_everything_wins_and_else_the_parts_are_tr
     )
     assert (fallback.text, fallback.in_parts) == ("Sell 328 the yuan.", True)
     assert translated("有328页。", {"有ⓝ①页。": ["Has ①s.", "Has ① pages."]}).text == "Has 328 pages."
+    assert translated("有328页。", {"有ⓝ①页。": ["Has ①s."]}).text == "Has 328."
     assert translated("1980年代", {"ⓝ①年代": ["the ①s"]}).text == "the 1980s"
     marked = translated("3月21日卖给Ann。", {"ⓝ①ⓝ②日卖给ⓧ③。": ["Sold to③s on ① ②th."]})
     assert (marked.text, marked.warnings) == ("Sold to Ann on March 21st.", [])

@@ -33,6 +33,8 @@ def train_step(
     """One update from one batch. Returns this process's part of the loss, and the gradient's norm."""
     model, optimizer, optim = state.wrapped, state.optimizer, recipe.optim
     tokens, total = dataset.labels(rows), torch.zeros((), device=accelerator.device)
+    for group in optimizer.param_groups:  # first, since DeepSpeed steps inside `backward`
+        group["lr"] = rate
 
     parts = micro_batches(accelerator, dataset, rows, recipe.batch.micro_tokens)
     for number, part in enumerate(parts, 1):
@@ -51,8 +53,6 @@ def train_step(
         total += loss.detach()
 
     norm = accelerator.clip_grad_norm_(model.parameters(), optim.clip_norm)
-    for group in optimizer.param_groups:
-        group["lr"] = rate
     optimizer.step()
     optimizer.zero_grad()
     return total, float(gather_full(norm))

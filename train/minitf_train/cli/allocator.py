@@ -8,7 +8,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def reuse_memory() -> None:
-    """Each step of training or decoding allocates large tensors, and by default the kernel charges for each page anew."""
+    """Each step of training or decoding allocates large tensors, and by default gets new pages for them."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages; torch reads this at its first allocation
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
