@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from benchmarks.opus_like import count_same, save_marian
 
 from running import QUICK, minitf, results_of, weights_of
-from toy import toy_pairs
+from toy import toy_pairs, write_pairs
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 
@@ -28,7 +28,7 @@ def test_an_imported_marian_gives_the_originals_ids_and_beams(marian):
     assert count_same(marian / "original", marian / "imported", sentences) == (62, 62)
 
 
-def test_it_is_an_ordinary_folder(marian, toy_file, hub):
+def test_it_is_an_ordinary_folder(marian, hub):
     model = marian / "imported"
     plain, kept = minitf("translate", model, "我们明天买书。", "我买%s书328。").succeeded().out.splitlines()
     assert re.fullmatch(r"We buy .+ tomorrow\.", plain) and re.search("%s.*328", kept)
@@ -37,10 +37,12 @@ def test_it_is_an_ordinary_folder(marian, toy_file, hub):
     minitf("push", model, "toy").succeeded()
     for other in ("fast", "learner/toy"):
         assert minitf("translate", other, "我们明天买书。").succeeded().out == f"{plain}\n"
-    for flags in (("--lora", "--rehearsal", 1), ("--optim.word-dropout", 0.05)):
-        minitf("train", "--from", model, "--data", toy_file, "--steps", 40, *QUICK, *flags).succeeded()
-    for results in map(results_of, ("runs/lora", "runs/finetune")):
-        assert results["test"]["chrf"] > results["test_before"]["chrf"]
+    unpointed = write_pairs(Path("unpointed.tsv"), [(source, target[:-1]) for source, target in toy_pairs()])
+    for run, flags in (("lora", ["--lora"]), ("finetune", [])):
+        minitf("train", "--from", model, "--data", unpointed, "--steps", 40, *QUICK, *flags).succeeded()
+        assert re.fullmatch(r"We [a-z ]+\n", minitf("translate", f"runs/{run}", "我们明天买书。").succeeded().out)
+    minitf("train", "--from", model, "--lora", "--data", unpointed, "--steps", 1, *QUICK, "--rehearsal", 1).succeeded()
+    assert results_of("runs/lora-2")["old_domain"]["before"]["chrf"] > 50
 
 
 class Trap:
