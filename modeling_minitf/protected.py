@@ -132,11 +132,13 @@ class Protector:
 
     def with_currencies(self, parts: list[str | Span]) -> list[str | Span]:
         """A sum and its currency become one span. Corpora often turn 元 into dollars, which changes the sum."""
+        if self.target_lang != "en":
+            return parts
         parts = list(parts)
         for at, (span, rest) in enumerate(pairwise(parts)):
             if isinstance(span, str) or span.kind != "number" or not isinstance(rest, str):
                 continue
-            if self.target_lang == "en" and (found := CURRENCY.match(self.fold(rest))):
+            if found := CURRENCY.match(self.fold(rest)):
                 name = CURRENCIES[found[1]].removesuffix("s" * (span.text == "1"))
                 parts[at] = Span("money", span.source + rest[: found.end()], f"{span.text} {name}")
                 parts[at + 1] = rest[found.end() :]

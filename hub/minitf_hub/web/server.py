@@ -6,7 +6,6 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import lru_cache
 from itertools import chain, islice
 from typing import Any
 
@@ -120,9 +119,9 @@ def make_app(translators: Sequence[tuple[Translator, Translate]], api_key: str |
         return [detect(" ".join((await read(request))[1]), directions.values())[1]]
 
     @app.post("/translate")
-    async def translate(request: Request) -> JSONResponse:
+    async def translate(request: Request) -> dict[str, Any]:
         fields, texts = await read(request)
-        source, target, form = (str(fields.get(name) or "")[:20] for name in ("source", "target", "format"))
+        source, target, form = (str(fields.get(name) or "") for name in ("source", "target", "format"))
         if not (source and target) or form not in ("", "text", "html"):
             raise HTTPException(400, "Invalid request: give source and target, and text or html as the format")
         among = [
@@ -131,7 +130,7 @@ def make_app(translators: Sequence[tuple[Translator, Translate]], api_key: str |
             if matches(target, own[1], False) and (source == "auto" or matches(source, own[0], True))
         ]
         if not among:
-            raise HTTPException(400, f"{source} to {target} is not supported. See /languages.")
+            raise HTTPException(400, f"{source[:20]} to {target[:20]} is not supported. See /languages.")
         pages = [Page(text) if form == "html" else None for text in texts]
         pieces = [page.texts if page else [text] for page, text in zip(pages, texts, strict=True)]
         chosen = [detect(" ".join(each), among) if source == "auto" else (among[0], None) for each in pieces]
@@ -149,15 +148,13 @@ def make_app(translators: Sequence[tuple[Translator, Translate]], api_key: str |
         }
         if source == "auto":
             answer["detectedLanguage"] = [detected for _, detected in chosen]
-        single = {name: each for name, values in answer.items() for each in values}
-        return JSONResponse(answer if isinstance(fields["q"], list) else single)
+        return answer if isinstance(fields["q"], list) else {name: values[0] for name, values in answer.items()}
 
     return app
 
 
-@lru_cache(maxsize=256)
 def matches(code: str, own: str, is_source: bool) -> bool:
-    language = language_named(ALIASES.get(code, code))
+    language = language_named(ALIASES.get(code, code)[:20])
     return bool(language) and suits(language, own, is_source)
 
 

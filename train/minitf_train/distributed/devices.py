@@ -12,7 +12,6 @@ from pathlib import Path
 import psutil
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs, PartialState
-from accelerate.commands.config import default_config_file
 from accelerate.state import AcceleratorState
 
 from minitf_hub.console import say
@@ -67,6 +66,8 @@ def start_accelerator(
 
 def bare_launcher() -> psutil.Process | None:
     """The `accelerate launch` that started this process, if it was given neither a flag nor a saved config."""
+    from accelerate.commands.config import default_config_file  # its command line, which other runs don't need
+
     parent = psutil.Process().parent()
     words = parent.cmdline() if parent else []
     after = [following for word, following in pairwise(words) if re.search(r"(^|[.-])launch(\.exe)?$", word)]
