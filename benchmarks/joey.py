@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from benchmarks.marian import LABEL_SMOOTHING, config_of, plain_width
 from minitf_hub.files.pairs import Pair
 from minitf_train.trainer import Prepared
-from modeling_minitf.decoding import Hypothesis
-from modeling_minitf.translation import translate
+from modeling_minitf.translation import Hypothesis, translate
 
 REQUIREMENTS = ("joeynmt==2.3.0", "importlib_metadata==7.1.0", "sentencepiece==0.2.0")
 
@@ -47,9 +47,10 @@ def train_joey(
         translate([pair.source for pair in pairs], tokenizer, partial(note, asked[name]))
 
     with tempfile.TemporaryDirectory() as scratch:
+        rows = [ours.encoded.train.collate(np.array([row])) for row in range(len(ours.encoded.train.starts))]
         files = {
-            "train.src": ours.encoded.train.table["input_ids"].to_pylist(),
-            "train.trg": ours.encoded.train.table["labels"].to_pylist(),
+            f"train.{side}": [row[key][0].tolist() for row in rows]
+            for side, key in (("src", "input_ids"), ("trg", "labels"))
         }
         files |= {f"{name}.{side}": rows for name, rows in asked.items() for side in ("src", "trg")}
         for name, rows in files.items():

@@ -11,6 +11,7 @@ from transformers import MarianConfig, MarianMTModel, PreTrainedConfig
 from minitf_train.checkpoint import State
 from minitf_train.distributed.devices import start_accelerator
 from minitf_train.distributed.processes import prepare_distributed
+from minitf_train.distributed.workers import count_workers, on_workers
 from minitf_train.folder import CHECKPOINT
 from minitf_train.loop import fit
 from minitf_train.model import make_config, use_fastest_attention
@@ -79,6 +80,7 @@ def train_marian(ours: Prepared, minutes: float, rate: float, decay: float) -> t
     state = prepare_distributed(accelerator, model, optim, identity={})
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, CHECKPOINT).mkdir()
-        fit(accelerator, state, ours.encoded.train, ours.encoded.valid, recipe, Path(scratch))
+        data = (ours.encoded.train, ours.encoded.valid, recipe, Path(scratch))
+        on_workers(count_workers(accelerator, recipe), accelerator, state, lambda *each: fit(*each, *data))
     state.set_weights(state.best)
     return model.eval(), state

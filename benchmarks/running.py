@@ -18,7 +18,7 @@ MINITF = (sys.executable, "-m", "minitf_train")
 
 class Measured(NamedTuple):
     seconds: float
-    gigabytes: float  # the peak resident memory, sampled ten times a second
+    gigabytes: float  # the peak resident memory of all its processes, sampled twice a second
     status: int
     output: str
 
@@ -30,14 +30,19 @@ def measure(*arguments: object, until: Callable[[], bool] = lambda: False) -> Me
         process = psutil.Popen([*MINITF, *map(str, arguments)], stdout=log, stderr=log)
         while process.poll() is None and not until():
             with suppress(psutil.NoSuchProcess):
-                peak = max(peak, process.memory_info().rss)
-            time.sleep(0.1)
+                peak = max(peak, sum(map(memory_of, (process, *process.children()))))
+            time.sleep(0.5)
         seconds, status = time.perf_counter() - started, process.poll() or 0
         with suppress(psutil.NoSuchProcess):
             process.kill()
         process.wait()
         log.seek(0)
         return Measured(seconds, peak / 1e9, status, log.read().decode())
+
+
+def memory_of(process: psutil.Process) -> int:
+    """On Linux, a page that several processes share is divided among them."""
+    return process.memory_full_info().pss if sys.platform == "linux" else process.memory_info().rss
 
 
 def train(folder: Path, *flags: object) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Training and decoding speed, as ratios to Marian of the same shape and to the machine's matmul rate."""
 
-import subprocess
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -15,23 +13,15 @@ from transformers import PreTrainedModel
 from benchmarks.marian import config_of, marian_like
 from benchmarks.running import print_table, take_turns
 from benchmarks.translators import prepared_like
-from minitf_hub.loading import Loaded, on_device
+from minitf_hub.loaded import Loaded
+from minitf_hub.loading import on_device
 from minitf_train.distributed.devices import start_accelerator
 from minitf_train.distributed.processes import prepare_distributed
 from minitf_train.loop import train_step
 from minitf_train.model import use_fastest_attention
 from minitf_train.trainer import Prepared
 from modeling_minitf import MiniTFForConditionalGeneration
-from modeling_minitf.decoding import batches, generate_with
-
-FIRST_TRANSLATION = """
-import sys, time
-from transformers import GenerationMixin, PreTrainedModel
-started = time.perf_counter()
-from minitf_train.cli import main
-main(["translate", sys.argv[1], "我们明天去图书馆。"])
-print(time.perf_counter() - started)
-"""
+from modeling_minitf.translation import batches
 
 
 def main(run: Path, rounds: int = 5) -> None:
@@ -41,7 +31,7 @@ def main(run: Path, rounds: int = 5) -> None:
     rows = prepared.encoded.train.batches(prepared.recipe.batch, np.random.default_rng(0))[:10]
 
     ours = on_device(Loaded(ours, prepared.tokenizer, "", run, None)).model
-    marian.to(ours.device)
+    marian = on_device(Loaded(marian, prepared.tokenizer, "", run, None)).model
     decoding = {
         beams: take_turns([decoder(model, prepared, beams) for model in (ours, marian)], rounds) for beams in (1, 4)
     }
@@ -60,8 +50,6 @@ def main(run: Path, rounds: int = 5) -> None:
     decoding_rows = [row(f"decoding, {beams} beam(s)", sentences, seconds) for beams, seconds in decoding.items()]
     print_table([row("training", sum(map(len, rows)), training), *decoding_rows])
     print(f"\nTraining runs at {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of a large matmul's {peak / 1e9:.0f}.")
-    first = subprocess.run([sys.executable, "-c", FIRST_TRANSLATION, run], check=True, stdout=subprocess.PIPE)
-    print(f"The first translation comes {float(first.stdout.split()[-1]):.1f} s after transformers is imported.")
 
 
 def trainer(model: PreTrainedModel, prepared: Prepared, batches: list[np.ndarray]) -> Callable[[], object]:
@@ -72,22 +60,16 @@ def trainer(model: PreTrainedModel, prepared: Prepared, batches: list[np.ndarray
 
 
 def decoder(model: PreTrainedModel, prepared: Prepared, beams: int) -> Callable[[], object]:
-    """Both write exactly 12 tokens a sentence, so that what they have learned doesn't count.
-
-    Ours decodes as `minitf translate` does, and Marian through its plain `generate`.
-    """
+    """Both go through `generate` under inference mode, and write 12 tokens a sentence, whatever they have learned."""
     tokenizer = prepared.tokenizer
-    ids = {f"{pair.line}": tokenizer.encode(pair.source) for pair in prepared.encoded.held_out["valid"]}
+    ids = {pair.line: tokenizer.encode(pair.source) for pair in prepared.encoded.held_out["valid"]}
+    inputs = [
+        tokenizer.pad({"input_ids": [ids[key] for key in batch]}, return_tensors="pt").to(model.device)
+        for batch in batches(ids)
+    ]
     options = {"num_beams": beams, "min_new_tokens": 12, "max_new_tokens": 12}
-
-    def plain(rows: list[list[int]]) -> object:
-        return model.generate(
-            **tokenizer.pad({"input_ids": rows}, return_tensors="pt").to(model.device), **options
-        ).tolist()
-
-    is_ours = isinstance(model.eval(), MiniTFForConditionalGeneration)
-    generate = generate_with(model, tokenizer, **options) if is_ours else plain
-    return lambda: [generate([ids[key] for key in batch]) for batch in batches(ids)]
+    model.eval()
+    return torch.inference_mode()(lambda: [model.generate(**batch, **options).tolist() for batch in inputs])
 
 
 def matmul_rate(rounds: int) -> float:

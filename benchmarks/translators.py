@@ -1,7 +1,10 @@
 """BLEU against minutes of training: MiniTF's recipes beside Marian and JoeyNMT, on the same data and decoding."""
 
+import atexit
 import json
+import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,7 +14,7 @@ from benchmarks import joey
 from benchmarks.marian import train_marian
 from benchmarks.running import evaluate, print_table, train
 from minitf_hub.files.pairs import Hints, Pair, read_corpus
-from minitf_hub.loading import Loaded
+from minitf_hub.loaded import Loaded
 from minitf_train.distributed.devices import start_accelerator
 from minitf_train.folder import CHECKPOINT
 from minitf_train.recipes.request import load_recipe
@@ -73,7 +76,7 @@ def run_ours(name: str, minutes: float, test: Path, folder: Path) -> dict[str, A
 
 def run_rival(name: str, minutes: float, rate: float, decay: float, test: Path, folder: Path) -> dict[str, Any]:
     ours = prepared_like(folder / f"translate-{minutes:g}")
-    held_out: dict[str, list[Pair]] = {
+    held_out: dict[str, Sequence[Pair]] = {
         "valid": ours.encoded.held_out["valid"],
         "test": read_corpus([str(test)], Hints()).pairs,
     }
@@ -96,10 +99,10 @@ def run_rival(name: str, minutes: float, rate: float, decay: float, test: Path, 
 
 def prepared_like(run: Path) -> Prepared:
     """The splits, the tokenizer and the shape of a finished run."""
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, CHECKPOINT).mkdir()
-        recipe = load_recipe(run / "recipe.toml")
-        return prepare(start_accelerator("auto"), TranslationTask(), recipe, None, None, Path(scratch))
+    scratch = Path(tempfile.mkdtemp())  # it holds the tokens
+    atexit.register(shutil.rmtree, scratch)
+    (scratch / CHECKPOINT).mkdir()
+    return prepare(start_accelerator("auto"), TranslationTask(), load_recipe(run / "recipe.toml"), None, None, scratch)
 
 
 def as_row(point: dict[str, Any]) -> dict[str, object]:

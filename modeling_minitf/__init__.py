@@ -1,18 +1,25 @@
-"""The MiniTF model. Importing this package registers it with transformers' Auto classes."""
+"""The MiniTF model. Importing this package registers it with transformers' Auto classes.
 
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+Without torch there is still the tokenizer, and the work on text around another engine's translations.
+"""
 
-from .configuration_minitf import MiniTFConfig, MiniTFLMConfig
-from .modeling_minitf import MiniTFForCausalLM, MiniTFForConditionalGeneration
+from importlib.util import find_spec
+
 from .tokenization_minitf import MiniTFTokenizer
 
 __all__ = ["MiniTFConfig", "MiniTFForCausalLM", "MiniTFForConditionalGeneration", "MiniTFLMConfig", "MiniTFTokenizer"]
 
-for _config, _model, _auto in (
-    (MiniTFConfig, MiniTFForConditionalGeneration, AutoModelForSeq2SeqLM),
-    (MiniTFLMConfig, MiniTFForCausalLM, AutoModelForCausalLM),
-):
-    AutoConfig.register(_config.model_type, _config)
-    AutoModel.register(_config, _model)
-    _auto.register(_config, _model)
-AutoTokenizer.register(MiniTFConfig, MiniTFTokenizer)
+if find_spec("torch"):
+    from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+    from .configuration_minitf import MiniTFConfig, MiniTFLMConfig
+    from .modeling_minitf import MiniTFForCausalLM, MiniTFForConditionalGeneration
+
+    for _config, _model, _auto in (
+        (MiniTFConfig, MiniTFForConditionalGeneration, AutoModelForSeq2SeqLM),
+        (MiniTFLMConfig, MiniTFForCausalLM, AutoModelForCausalLM),
+    ):
+        AutoConfig.register(_config.model_type, _config)
+        AutoModel.register(_config, _model)
+        _auto.register(_config, _model)
+    AutoTokenizer.register(MiniTFConfig, MiniTFTokenizer)

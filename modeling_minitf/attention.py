@@ -41,9 +41,20 @@ def eager_attention(
     scores = query @ key.transpose(2, 3) * scaling  # [batch, heads, queries, keys]
     if mask is not None:
         scores = scores + mask  # 0 where a query may look, hugely negative where it may not
-    weights = scores.softmax(dim=-1, dtype=torch.float32).to(value.dtype)
+    weights = softmax(scores).to(value.dtype)
     weights = nn.functional.dropout(weights, dropout)
     return (weights @ value).transpose(1, 2), weights  # [batch, queries, heads, head_dim]
+
+
+def softmax(scores: Tensor) -> Tensor:
+    """On a CPU, rows of fewer than 16 take five times as long. Filling them up with -inf changes no weight."""
+    keys = scores.shape[-1]
+    filled = (
+        nn.functional.pad(scores, (0, 16 - keys), value=-torch.inf)
+        if not torch.compiler.is_compiling() and keys < 16
+        else scores
+    )
+    return filled.softmax(dim=-1, dtype=torch.float32)[..., :keys]
 
 
 @lru_cache
@@ -112,7 +123,6 @@ class Attention(nn.Module):
         key, value = self.k_norm(self.split_heads(self.k_proj(hidden))), self.split_heads(self.v_proj(hidden))
         if context.rotation is not None:
             key = rotate(key, context.rotation)
-        key, value = key.contiguous(), value.contiguous()  # or each product with them would make this copy
         if context.cache is not None:
             # Earlier tokens' come first, and then these.
             key, value = context.cache.update(key, value, self.layer_idx, kwargs=context.kernel_options)
@@ -123,4 +133,5 @@ class Attention(nn.Module):
         return matches_fused_kernel(eager_attention)
 
     def split_heads(self, projected: Tensor) -> Tensor:
-        return projected.unflatten(-1, (-1, self.head_dim)).transpose(1, 2)  # [batch, heads, time, head_dim]
+        heads = projected.unflatten(-1, (-1, self.head_dim)).transpose(1, 2)  # [batch, heads, time, head_dim]
+        return heads.contiguous()  # one copy now halves the time of the norm, and spares each product its own

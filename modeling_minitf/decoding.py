@@ -1,37 +1,14 @@
 """From batches of source ids to candidate translations, through transformers' `generate`."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import torch
-from transformers import LogitsProcessorList, PreTrainedModel
+from torch import Tensor
+from transformers import LogitsProcessor, LogitsProcessorList, PreTrainedModel
 
-from .marks import MARKS, SIGNS, UseEachMarkOnce
+from .marks import MARKS, SIGNS
 from .tokenization_minitf import MiniTFTokenizer
-
-T = TypeVar("T")
-
-BATCH_SENTENCES, BATCH_TOKENS = 64, 2048
-
-
-class Hypothesis(NamedTuple):
-    ids: list[int]
-    log_probability: float  # the mean over its tokens
-
-
-Generate = Callable[[list[list[int]]], list[list[Hypothesis]]]  # each source's candidates, the best first
-
-
-def batches(source_ids: Mapping[T, list[int]]) -> Iterator[list[T]]:
-    """Group sentences of like length, since a batch takes as long as its longest sentence."""
-    batch: list[T] = []
-    for sentence in sorted(source_ids, key=lambda sentence: len(source_ids[sentence])):
-        if batch and (len(batch) == BATCH_SENTENCES or (len(batch) + 1) * len(source_ids[sentence]) > BATCH_TOKENS):
-            yield batch
-            batch = []
-        batch.append(sentence)
-    if batch:
-        yield batch
+from .translation import Generate, Hypothesis
 
 
 def generate_with(model: PreTrainedModel, tokenizer: MiniTFTokenizer, **options: Any) -> Generate:
@@ -69,3 +46,25 @@ def generate_with(model: PreTrainedModel, tokenizer: MiniTFTokenizer, **options:
         return [found[start : start + beams] for start in range(0, len(found), beams)]
 
     return generate
+
+
+class UseEachMarkOnce(LogitsProcessor):
+    """A translation can't end while one of its source's marks is missing, and can't hold any other.
+
+    Tags and unnumbered placeholders also have to wait their turn.
+    """
+
+    def __init__(self, sources: Tensor, source_marks: Tensor, ordered_signs: Tensor, marks: Tensor, end: int) -> None:
+        holds = sources[:, 1:, None] == source_marks  # [batch, time, marks]
+        self.wanted = holds.any(dim=1)  # [batch, marks]
+        self.ordered = (holds & torch.isin(sources[:, :-1, None], ordered_signs)).any(dim=1)
+        self.marks, self.end = marks, end
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        if (beams := len(input_ids) // len(self.wanted)) > 1:
+            self.wanted, self.ordered = (each.repeat_interleave(beams, dim=0) for each in (self.wanted, self.ordered))
+        missing = self.wanted & (input_ids[:, :, None] != self.marks).all(dim=1)  # [batch * beams, marks]
+        too_early = self.ordered & ((missing & self.ordered).cumsum(dim=1) > 1)
+        scores[:, self.marks] = scores[:, self.marks].masked_fill(~missing | too_early, -torch.inf)
+        scores[:, self.end].masked_fill_(missing.any(dim=1), -torch.inf)
+        return scores

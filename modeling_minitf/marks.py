@@ -6,9 +6,6 @@ In the source a sign of its kind stands before each mark, which tells the model 
 from collections.abc import Sequence
 
 import regex
-import torch
-from torch import Tensor
-from transformers import LogitsProcessor
 
 from .dictionary import ENDINGS, Dictionary
 from .protected import CJK, Span
@@ -60,25 +57,3 @@ def takes_a_number_for_a_noun(output: str, spans: Sequence[Span]) -> bool:
         if span.kind == "number" and not DECADE.fullmatch(span.text)
     )
     return any(f"{mark}s" in output for mark in numbers)
-
-
-class UseEachMarkOnce(LogitsProcessor):
-    """A translation can't end while one of its source's marks is missing, and can't hold any other.
-
-    Tags and unnumbered placeholders also have to wait their turn.
-    """
-
-    def __init__(self, sources: Tensor, source_marks: Tensor, ordered_signs: Tensor, marks: Tensor, end: int) -> None:
-        holds = sources[:, 1:, None] == source_marks  # [batch, time, marks]
-        self.wanted = holds.any(dim=1)  # [batch, marks]
-        self.ordered = (holds & torch.isin(sources[:, :-1, None], ordered_signs)).any(dim=1)
-        self.marks, self.end = marks, end
-
-    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        if (beams := len(input_ids) // len(self.wanted)) > 1:
-            self.wanted, self.ordered = (each.repeat_interleave(beams, dim=0) for each in (self.wanted, self.ordered))
-        missing = self.wanted & (input_ids[:, :, None] != self.marks).all(dim=1)  # [batch * beams, marks]
-        too_early = self.ordered & ((missing & self.ordered).cumsum(dim=1) > 1)
-        scores[:, self.marks] = scores[:, self.marks].masked_fill(~missing | too_early, -torch.inf)
-        scores[:, self.end].masked_fill_(missing.any(dim=1), -torch.inf)
-        return scores

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     # transformers finds the files that belong to the model by reading this file's import lines.
     from .attention import Attention  # noqa: F401
     from .blocks import Block  # noqa: F401
-    from .decoding import Generate  # noqa: F401
+    from .decoding import generate_with  # noqa: F401
     from .dictionary import Dictionary  # noqa: F401
     from .marks import MARKS  # noqa: F401
     from .norms import make_norm  # noqa: F401

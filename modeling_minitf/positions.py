@@ -51,9 +51,9 @@ class RotaryPositions(nn.Module):
 
 def rotate(heads: Tensor, rotation: Rotation) -> Tensor:
     """Turn each point (x, y) to (x cos - y sin, y cos + x sin). As in Llama, the xs come first and then the ys."""
-    cos, sin = rotation
+    cos, sin = (each.to(heads.dtype) for each in rotation)  # in mixed precision, the far larger heads stay as they are
     swapped = heads.roll(heads.shape[-1] // 2, dims=-1)
-    return torch.addcmul(heads * cos, swapped, sin).to(heads.dtype)
+    return torch.addcmul(heads * cos, swapped, sin)
 
 
 POSITIONS = {"sinusoidal": SinusoidalPositions, "learned": LearnedPositions, "rotary": RotaryPositions}

@@ -2,15 +2,14 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import regex
 
-from .decoding import Generate, Hypothesis, batches
 from .marks import MARKS, SIGNS, fill, takes_a_number_for_a_noun
 from .protected import CJK, STRICT_SPANS, Span, keeps
 from .sentences import ASCII_FORMS, COMMA, INDENT, TAG, THING, join, middle_cut, split_line
@@ -21,6 +20,17 @@ MASK = regex.compile(f"[{THING}{TAG}]")
 AROUND_MASKS = regex.compile(rf"((?<![^\p{{L}}\p{{M}}])[^\p{{L}}\p{{M}}{THING}{TAG}]*+[{THING}{TAG}][^\p{{L}}]*)")
 UNFINISHED = "the translation reached the model's length limit before it ended."
 IN_PARTS = "the model couldn't place all that must be kept, so the text around it was translated in parts."
+BATCH_SENTENCES, BATCH_TOKENS = 64, 2048
+
+T = TypeVar("T")
+
+
+class Hypothesis(NamedTuple):
+    ids: list[int]
+    log_probability: float  # the mean over its tokens
+
+
+Generate = Callable[[list[list[int]]], list[list[Hypothesis]]]  # each source's candidates, the best first
 
 
 @dataclass(frozen=True)
@@ -94,6 +104,18 @@ def direction_warning(translations: Sequence[Translation], tokenizer: MiniTFToke
         f"Most of the input has nothing in the script of {tokenizer.source_lang}, and came back unchanged. This model "
         f"translates {tokenizer.source_lang} to {tokenizer.target_lang}. Is it the wrong way round?"
     )
+
+
+def batches(source_ids: Mapping[T, list[int]]) -> Iterator[list[T]]:
+    """Group sentences of like length, since a batch takes as long as its longest sentence."""
+    batch: list[T] = []
+    for sentence in sorted(source_ids, key=lambda sentence: len(source_ids[sentence])):
+        if batch and (len(batch) == BATCH_SENTENCES or (len(batch) + 1) * len(source_ids[sentence]) > BATCH_TOKENS):
+            yield batch
+            batch = []
+        batch.append(sentence)
+    if batch:
+        yield batch
 
 
 class Job:

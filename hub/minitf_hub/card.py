@@ -11,7 +11,7 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from minitf_hub.errors import UserError, in_full
 from minitf_hub.files.text import read_json, read_text
 from minitf_hub.layout import CARD_FILE, RESULTS_FILE
-from minitf_hub.loading import Loaded
+from minitf_hub.loaded import Loaded
 from minitf_hub.remote import is_public
 
 THIS_FOLDER = 'model_id = "."  # this folder'

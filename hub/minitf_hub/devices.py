@@ -1,8 +1,10 @@
 """The device that a model runs on."""
 
+import os
 import re
+import sys
 
-import torch
+import psutil
 
 from minitf_hub.console import say
 from minitf_hub.errors import UserError
@@ -16,6 +18,8 @@ def choose_device(wanted: str | None = None) -> str:
         raise UserError(f"--device is {wanted!r}, but must be one of: {', '.join(DEVICES)}.")
     if wanted == "cpu":
         return "cpu"
+    import torch  # not at the top, since a CTranslate2 export runs without it
+
     found = getattr(torch.accelerator.current_accelerator(check_available=True), "type", "cpu")
     if wanted and wanted != found:
         raise UserError(f"--device {wanted}: torch {torch.__version__} finds no such device on this machine.")
@@ -31,7 +35,15 @@ def choose_device(wanted: str | None = None) -> str:
 
 def has_kernels() -> bool:
     """sm_86 runs on later GPUs of its generation, and compute_86 on all later ones. AMD's builds list neither."""
+    import torch
+
     major, minor = torch.cuda.get_device_capability()
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
     fitting = [(kind, int(first)) for kind, first, second in built if (int(first), int(second)) <= (major, minor)]
     return not built or any(kind == "compute" or first == major for kind, first in fitting)
+
+
+def count_cores() -> int:
+    """Physical ones, as far as this process may use them."""
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else sys.maxsize
+    return min(allowed, psutil.cpu_count(logical=False) or 1)

@@ -3,66 +3,36 @@
 import hashlib
 import json
 import logging
-import math
 import sys
-from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import TYPE_CHECKING, Any
 
 import torch
 import transformers
 from safetensors import SafetensorError
-from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast
+from transformers import PreTrainedModel
 from transformers.dynamic_module_utils import get_class_from_dynamic_module
 
 from minitf_hub import layout
 from minitf_hub.devices import choose_device
 from minitf_hub.errors import UserError, command, first_line, in_full, require
 from minitf_hub.files.text import read_json
+from minitf_hub.loaded import Loaded, check_tokenizer, load_tokenizer
 from minitf_hub.remote import find_folder
-from minitf_hub.translating.ctranslate2 import CTranslate2Model, vocabulary_of
+from minitf_hub.translating.ctranslate2 import CTranslate2Model, load_export
 from modeling_minitf import (
     MiniTFForCausalLM,
     MiniTFForConditionalGeneration,
-    MiniTFTokenizer,
 )
 from modeling_minitf.fingerprint import OtherCode
-from modeling_minitf.tokenization_minitf import SOURCE_FILE
-
-if TYPE_CHECKING:
-    from minitf_hub.web.explain import Trace
 
 CLASSES: dict[str, type[PreTrainedModel]] = {"minitf": MiniTFForConditionalGeneration, "minitf_lm": MiniTFForCausalLM}
 
 
 class OtherCodeError(UserError):
     """The model is there, but the installed code isn't the one that it needs."""
-
-
-@dataclass(frozen=True, repr=False)
-class Loaded:
-    model: PreTrainedModel  # or what stands in for one: a PeftModel or a CTranslate2Model
-    tokenizer: PreTrainedTokenizerFast
-    name: str  # an absolute path, or a Hub id
-    folder: Path
-    revision: str | None  # the commit, for a Hub id
-    base: "Loaded | None" = None  # an adapter's
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.name!r})"
-
-    def explain(self, text: str) -> "Trace":
-        """Where each attention head looks. A notebook shows it as a picture."""
-        from minitf_hub.web.explain import trace_text
-
-        return trace_text(refuse_exports(self, "explain"), text)
-
-    @property
-    def languages(self) -> tuple[str, str]:
-        return self.tokenizer.source_lang, self.tokenizer.target_lang
 
 
 def load_model(name: str, base: str | None = None, trust: bool = False) -> Loaded:
@@ -112,33 +82,11 @@ def refuse_exports(loaded: Loaded, use: str) -> Loaded:
 
 def load_full_model(name: str, folder: Path, revision: str | None, trust: bool) -> Loaded:
     if (folder / layout.CTRANSLATE2_CONFIG).exists():
-        saved = read_json(folder / layout.CTRANSLATE2_CONFIG)
-        tokenizer = load_tokenizer(folder, saved["config"]["model_type"] == "minitf")
-        model = CTranslate2Model(folder, saved, tokenizer)
-    else:
-        model = load_weights(model_class(name, folder, trust), name, folder)
-        tokenizer = load_tokenizer(folder, model.config.is_encoder_decoder)
+        return load_export(name, folder, revision)
+    model = load_weights(model_class(name, folder, trust), name, folder)
+    tokenizer = load_tokenizer(folder, model.config.is_encoder_decoder)
     check_tokenizer(name, model.config, tokenizer)
     return Loaded(model, tokenizer, name if revision else str(folder), folder, revision)
-
-
-def check_tokenizer(name: str, config: PreTrainedConfig, tokenizer: PreTrainedTokenizerFast) -> None:
-    """Our models record a hash of their vocabulary. Any model can at least be checked by its size."""
-    sizes = [(len(tokenizer), config.vocab_size)]
-    sizes += [(len(tokenizer.source), config.source_vocab_size)] if config.is_encoder_decoder else []
-    spare_rows = 64 if config.is_encoder_decoder else math.inf  # other makers' language models have many
-    recorded = getattr(config, "vocabulary", None)
-    if any(not 0 <= rows - tokens < spare_rows for tokens, rows in sizes) or (
-        recorded and recorded != vocabulary_record(tokenizer, recorded["size"])
-    ):
-        raise UserError(f"{name}: the tokenizer's files are another model's. Restore those that it was trained with.")
-
-
-def vocabulary_record(tokenizer: PreTrainedTokenizerFast, size: int) -> dict[str, Any]:
-    """Of the first `size` tokens, so that adding tokens doesn't change it."""
-    source = sorted(tokenizer.source.get_vocab().items()) if isinstance(tokenizer, MiniTFTokenizer) else []
-    tokens = json.dumps([vocabulary_of(tokenizer, size), source])
-    return {"size": size, "sha256": hashlib.sha256(tokens.encode()).hexdigest()}
 
 
 def model_class(name: str, folder: Path, trust: bool) -> type[PreTrainedModel]:
@@ -198,14 +146,6 @@ def import_bitsandbytes() -> None:
             import_module("bitsandbytes")
         finally:
             sys.modules.update(kernels=hidden) if hidden else sys.modules.pop("kernels")
-
-
-def load_tokenizer(folder: Path, translator: bool = True) -> PreTrainedTokenizerFast:
-    for file in ("tokenizer.json", "tokenizer_config.json", *([SOURCE_FILE] if translator else [])):
-        if not (folder / file).exists():
-            raise UserError(f"{folder} has no {file}. Save the tokenizer beside the model: tokenizer.save_pretrained")
-        read_json(folder / file)  # names the file, if it is damaged
-    return (MiniTFTokenizer if translator else PreTrainedTokenizerFast).from_pretrained(folder)
 
 
 def load_adapter(name: str, folder: Path, revision: str | None, moved_base: str | None, trust: bool) -> Loaded:

@@ -15,7 +15,8 @@ from minitf_hub.card import THIS_FOLDER, make_card, read_card
 from minitf_hub.errors import UserError, command, in_full
 from minitf_hub.files.text import read_json
 from minitf_hub.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_RECORD, CARD_FILE, CHAT_TEMPLATE, CTRANSLATE2_CONFIG
-from minitf_hub.loading import Loaded, load_model
+from minitf_hub.loaded import Loaded
+from minitf_hub.loading import load_model
 from minitf_hub.remote import reachable, unreachable
 from modeling_minitf.dictionary import DICTIONARY_FILE
 

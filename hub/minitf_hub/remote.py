@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import HfApi, constants, get_session, snapshot_download
-from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, LocalEntryNotFoundError
 
 from minitf_hub.errors import UserError, in_full
+from minitf_hub.layout import check_model_name
 
 PROBE_SECONDS = 5
 
@@ -44,12 +44,7 @@ def find_folder(
     path = Path(name).expanduser()
     if path.is_dir():
         return path.resolve(), None
-    try:
-        validate_repo_id(name)
-    except HFValidationError:
-        raise UserError(f"{name}: no such folder.") from None
-    if "/" not in name or path.parent.is_dir():  # a mistyped path isn't sent to the Hub
-        raise UserError(f"{name}: no such folder. A model is a folder, or a Hub id such as owner/name.")
+    check_model_name(name)
 
     online = reachable()
     try:

@@ -12,10 +12,14 @@ from running import ROOT, TINY, in_process, metrics_of, weights_of
 SAME_BATCHES = (*TINY, "--steps", 10, "--batch.pairs", 97, "--precision", "fp32")
 
 
-def launch(*flags, launcher=("--multi_gpu", "--num_processes", 2), script=ROOT / "train" / "run.py"):
+def free_port():
     with socket.socket() as spare:
         spare.bind(("127.0.0.1", 0))
-        address = ("--main_process_ip", "127.0.0.1", "--main_process_port", spare.getsockname()[1])
+        return spare.getsockname()[1]
+
+
+def launch(*flags, launcher=("--multi_gpu", "--num_processes", 2), script=ROOT / "train" / "run.py", port=None):
+    address = ("--main_process_ip", "127.0.0.1", "--main_process_port", port or free_port())
     accelerate = (sys.executable, "-m", "accelerate.commands.launch")
     return in_process(*accelerate, *launcher, *address, script, *flags)
 

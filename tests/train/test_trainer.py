@@ -8,6 +8,7 @@ from filelock import FileLock
 from torch.testing import assert_close
 from transformers import AutoModel, AutoTokenizer
 
+from minitf_train import loop
 from minitf_train.distributed import devices
 from minitf_train.scoring import bleu_for
 
@@ -231,3 +232,22 @@ def test_evaluate_leaves_out_empty_references_and_explains_a_bleu_of_zero(traine
 @pytest.mark.parametrize("language", ["wuu", "lzh", "th"])
 def test_a_language_without_spaces_is_scored_by_its_characters(language):
     assert 50 < bleu_for(language).corpus_score(["学而时习之不亦乐乎"], [["学而时习之不亦说乎"]]).score < 100
+
+
+def test_weights_say_how_often_each_source_is_shown_and_the_run_ends_on_the_highest(monkeypatch):
+    short = write_pairs(Path("short.tsv"), toy_pairs()[:300])
+    long = write_pairs(
+        Path("long.tsv"), [(source * 2, f"{target} {target}") for source, target in toy_pairs()[300:600]]
+    )
+    shares, step = [], loop.train_step
+
+    def counting(accelerator, state, dataset, rows, *rest):
+        shares.append((rows < dataset.forms.shape[0] // 2).mean())
+        return step(accelerator, state, dataset, rows, *rest)
+
+    monkeypatch.setattr(loop, "train_step", counting)
+    flags = ("train", "--data", short, long, *TINY, "--batch.pairs", 200, "--steps", 20)
+    minitf(*flags, "--weights", 1).refused("a number for each of the 2 sources")
+    minitf(*flags, "--weights", 6, 2).succeeded()
+    assert sum(shares[:14]) / 14 == pytest.approx(3 / 4, abs=0.05)
+    assert sum(shares[14:]) / 6 == pytest.approx(3 / 3.2, abs=0.04)

@@ -1,5 +1,6 @@
 """Making a model. Nothing here imports torch until a run has been checked and its folder claimed."""
 
+import os
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -10,7 +11,8 @@ from typing import Any
 
 from minitf_hub.console import is_main_process
 from minitf_hub.errors import UserError
-from minitf_hub.layout import RECIPE_FILE
+from minitf_hub.files.sources import check_sources
+from minitf_hub.layout import RECIPE_FILE, check_model_name
 from minitf_train.folder import Run, claim
 from minitf_train.recipes.request import requested_recipe, save_recipe
 
@@ -40,6 +42,10 @@ def train(
     base, trackers = request.from_, [report_to] if isinstance(report_to, str) else report_to
     if base and (wanted or Path("runs")).resolve().is_relative_to(base):
         raise UserError(f"The run would be written inside {base}, which must stay as it is. Use another --output-dir.")
+    if "WORLD_SIZE" not in os.environ:  # of several processes, the first finds these faults later, and tells the rest
+        check_sources([*request.data, *request.valid, *request.test])
+        if base:
+            check_model_name(base)
     for tracker in trackers:
         if not find_spec(tracker):  # Accelerate would pass over it without a word
             raise UserError(f"--report-to {tracker} needs its library. Install it with: pip install {tracker}")

@@ -22,6 +22,10 @@ from minitf_train.recipes.schema import ResolvedRecipe
 
 OVERFIT_MARGIN = 1.02  # a validation loss within 2% of the best may be noise
 MIN_STEPS_BETWEEN_VALIDATIONS = 50
+# Tokens validated for each one trained on. Validating costs a third as much, so the planned validations and the
+# overdue ones each take about 2% of a run.
+VALIDATION_RATIO = 0.06
+COOLDOWN = 0.2  # of the steps taken
 FORMAT = 1
 
 
@@ -40,6 +44,7 @@ class Progress:
     best_valid_loss: float | None = None
     best_train_loss: float | None = None
     overfitted: int = 0  # validations in a row
+    stop_step: int = 0  # where the run will end early, once it has overfitted
 
     def budget_fraction(self, recipe: ResolvedRecipe, batches: int, ahead: float = 0.0) -> float:
         """The share of the budget that is gone, `ahead` steps from now, in an epoch of so many `batches`."""
@@ -55,13 +60,26 @@ class Progress:
         self.examples_seen += examples
         self.seconds += seconds
         self.train_loss = loss if self.train_loss is None else 0.95 * self.train_loss + 0.05 * loss
-        self.epoch, self.batch = (self.epoch + 1, 0) if self.batch + 1 == batches else (self.epoch, self.batch + 1)
+        self.epoch, self.batch = (self.epoch + 1, 0) if self.batch + 1 >= batches else (self.epoch, self.batch + 1)
 
-    def validation_due(self, fraction_before: float, fraction: float, validations: int, batches: int) -> bool:
+    def validation_due(self, fraction_before: float, fraction: float, recipe: ResolvedRecipe, batches: int) -> bool:
         """At fixed fractions of the budget. A small corpus could overfit between those, so at least once an epoch."""
+        validations, tokens = recipe.checks.validations or 1, recipe.checks.validation_tokens or 0
         at_fraction = math.floor(fraction * validations + 1e-9) > math.floor(fraction_before * validations + 1e-9)
-        overdue = self.step - self.validated_step >= max(batches, MIN_STEPS_BETWEEN_VALIDATIONS)
-        return at_fraction or overdue or fraction >= 1
+        gap = max(batches, MIN_STEPS_BETWEEN_VALIDATIONS, tokens / VALIDATION_RATIO / recipe.batch.tokens)
+        return at_fraction or self.step - self.validated_step >= gap or fraction >= 1 or self.stopped_early
+
+    def plan_stop(self, patience: int) -> None:
+        """Weights at a high learning rate are noisy, so even a run that overfits first lets the rate decay to 0."""
+        if 0 < patience <= self.overfitted and not self.stop_step:
+            self.stop_step = math.ceil((1 + COOLDOWN) * self.step)
+
+    def cooldown_multiplier(self) -> float:
+        return min(1.0, (1 - self.step / self.stop_step) * (1 + 1 / COOLDOWN)) if self.stop_step else 1.0
+
+    @property
+    def stopped_early(self) -> bool:
+        return 0 < self.stop_step <= self.step
 
     def record_validation(self, loss: float) -> bool:
         """Whether these are the best weights so far. Overfitting is doing better in training and worse here."""

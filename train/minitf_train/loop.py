@@ -9,18 +9,19 @@ from pathlib import Path
 import numpy as np
 import torch
 from accelerate import Accelerator
-from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
 from minitf_hub.console import say
 from minitf_train.checkpoint import State
-from minitf_train.data.batches import Dataset, fixed_batches
+from minitf_train.data.batches import Dataset, fixed_batches, model_inputs
 from minitf_train.distributed.fsdp import gather_full
 from minitf_train.distributed.processes import micro_batches, sync_step
 from minitf_train.folder import METRICS_FILE, STATE_FILE, stop_requests
 from minitf_train.monitor import Monitor, Sample
 from minitf_train.optim import lr_multiplier
 from minitf_train.recipes.schema import ResolvedRecipe
+
+ENDING_FROM = 0.7  # of the budget
 
 
 class Diverged(Exception):
@@ -39,10 +40,8 @@ def train_step(
     parts = micro_batches(accelerator, dataset, rows, recipe.batch.micro_tokens)
     for number, part in enumerate(parts, 1):
         # A process with nothing to do still has to join the exchange of gradients, so it adds zeros.
-        batch = drop_words(
-            dataset.collate(part if len(part) else rows[:1]), optim.word_dropout, state.model.config.pad_token_id or 0
-        )
-        batch = send_to_device(batch, accelerator.device)
+        batch = model_inputs(dataset, part if len(part) else rows[:1], accelerator.device)
+        batch = drop_words(batch, optim.word_dropout, state.model.config.pad_token_id or 0)
         accelerator.sync_gradients = number == len(parts)
         with nullcontext() if accelerator.sync_gradients else accelerator.no_sync(model):
             with accelerator.autocast():
@@ -61,18 +60,20 @@ def train_step(
 def drop_words(batch: dict[str, Tensor], share: float, pad: int) -> dict[str, Tensor]:
     """Blank some input tokens, so that the model can't lean on any one."""
     names = sorted(name for name in batch if name.endswith("input_ids")) if share else []
-    return batch | {name: batch[name].where(torch.rand(batch[name].shape) >= share, pad) for name in names}
+    return batch | {
+        name: batch[name].where(torch.rand_like(batch[name], dtype=torch.float32) >= share, pad) for name in names
+    }
 
 
 @torch.no_grad()
-def validation_loss(accelerator: Accelerator, model: nn.Module, dataset: Dataset, micro_tokens: int) -> float:
+def validation_loss(accelerator: Accelerator, model: nn.Module, dataset: Dataset, recipe: ResolvedRecipe) -> float:
     """The loss for each token, without smoothing or dropout. Each example is counted once, by one process."""
-    model, batches = accelerator.unwrap_model(model).eval(), fixed_batches(dataset)
+    model, batches = accelerator.unwrap_model(model).eval(), fixed_batches(dataset, recipe.checks.validation_tokens)
     total = torch.zeros((), device=accelerator.device)
     for rows in batches:
-        for part in micro_batches(accelerator, dataset, rows, micro_tokens):
+        for part in micro_batches(accelerator, dataset, rows, recipe.batch.micro_tokens):
             # Where the weights are split, a process with nothing to do still has to send its share of them.
-            batch = send_to_device(dataset.collate(part if len(part) else rows[:1]), accelerator.device)
+            batch = model_inputs(dataset, part if len(part) else rows[:1], accelerator.device)
             with accelerator.autocast():
                 total += bool(len(part)) * model(**batch, num_items_in_batch=1, use_cache=False).loss
     model.train()
@@ -87,14 +88,17 @@ def fit(
     recipe: ResolvedRecipe,
     folder: Path,
     sample: Sample = list,
+    ending: Dataset | None = None,  # `train` in other proportions, for the last part of the budget
 ) -> None:
     """Train until the budget is spent or the model overfits. `state.best` then holds the weights to keep."""
     progress, optim, checks = state.progress, recipe.optim, recipe.checks
 
     # Batches and dropout follow from the seed and the step, so a resumed run repeats an unbroken one.
-    @lru_cache(maxsize=1)
-    def batches_of(epoch: int) -> list[np.ndarray]:
-        return train.batches(recipe.batch, np.random.default_rng([recipe.seed, epoch]))
+    @lru_cache(maxsize=2)
+    def batches_of(epoch: int, last_part: bool = False) -> list[np.ndarray]:
+        return (ending if last_part and ending is not None else train).batches(
+            recipe.batch, np.random.default_rng([recipe.seed, epoch])
+        )
 
     def save() -> float:
         state.save(folder / STATE_FILE)
@@ -104,10 +108,13 @@ def fit(
     monitor = Monitor(folder / METRICS_FILE, progress, fraction, sample, accelerator.log)
     with stop_requests() as stop, closing(monitor):
         saved_at, clock = save(), time.perf_counter()
-        while fraction < 1 and not 0 < checks.patience <= progress.overfitted:
+        while fraction < 1 and not progress.stopped_early:
             batches = batches_of(progress.epoch)
-            rows, midpoint = batches[progress.batch], progress.budget_fraction(recipe, len(batches), ahead=0.5)
+            midpoint = progress.budget_fraction(recipe, len(batches), ahead=0.5)
+            shown = batches_of(progress.epoch, True) if ending is not None and midpoint > ENDING_FROM else batches
+            rows = shown[progress.batch % len(shown)]
             rate = optim.learning_rate * lr_multiplier(midpoint, optim.warmup, optim.decay)
+            rate *= progress.cooldown_multiplier()
             torch.manual_seed(hash((recipe.seed, progress.step, accelerator.process_index)))
             local_loss, norm = train_step(accelerator, state, train, rows, recipe, rate)
 
@@ -121,13 +128,14 @@ def fit(
             fraction_before, fraction = fraction, progress.budget_fraction(recipe, len(batches))
 
             valid_loss = None
-            if progress.validation_due(fraction_before, fraction, checks.validations, len(batches)):
-                valid_loss = validation_loss(accelerator, state.wrapped, valid, recipe.batch.micro_tokens)
+            if progress.validation_due(fraction_before, fraction, recipe, len(batches)):
+                valid_loss = validation_loss(accelerator, state.wrapped, valid, recipe)
                 if not math.isfinite(valid_loss):
                     monitor.diverged()
                     raise Diverged(f"The validation loss became NaN or infinite at step {progress.step:,}")
                 if progress.record_validation(valid_loss):
                     state.best = state.weights()
+                progress.plan_stop(checks.patience)
             grad_norm = norm if math.isfinite(norm) else None
             monitor.step(fraction, loss=loss, learning_rate=rate, grad_norm=grad_norm, valid_loss=valid_loss)
 
@@ -137,4 +145,4 @@ def fit(
                 raise KeyboardInterrupt
         save()
     if fraction < 1:
-        say(f"Stopped early: the model has been overfitting since step {progress.best_step:,}, whose weights are kept.")
+        say(f"Stopped early, since the model was overfitting. The weights of step {progress.best_step:,} are kept.")

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from minitf_train.checkpoint import Progress
 
 LOG_EVERY = 10  # steps
 SAMPLE_EVERY = 0.19  # of the budget, at a validation
+SAMPLING_SHARE = 0.01  # of the time; while samples have taken more, none are made
 
 Sample = Callable[[], list[tuple[str, str]]]  # some fixed inputs, and what the model now generates for them
 
@@ -24,6 +26,7 @@ class Monitor:
         self, path: Path, progress: Progress, fraction: float, sample: Sample, track: Callable[..., None]
     ) -> None:
         self.sample, self.sampled_at, self.track = sample, -1.0, track
+        self.sampling = 0.0  # seconds
         self.path, self.progress, self.active = path, progress, is_main_process()
         self.bar = tqdm(
             total=1.0,
@@ -55,8 +58,11 @@ class Monitor:
             known = {name: value for name, value in figures.items() if value is not None}
             self.track(known, step=progress.step)
             line: dict[str, Any] = {"seconds": round(progress.seconds, 2), "examples": progress.examples_seen, **known}
-            if valid_loss is not None and (fraction >= 1 or fraction - self.sampled_at >= SAMPLE_EVERY):
+            due = fraction - self.sampled_at >= SAMPLE_EVERY and self.sampling <= SAMPLING_SHARE * progress.seconds
+            if valid_loss is not None and (fraction >= 1 or due):
+                started = time.perf_counter()
                 line["samples"], self.sampled_at = self.sample(), fraction
+                self.sampling += time.perf_counter() - started
             self.write({"step": progress.step, **line})
 
     def diverged(self) -> None:

@@ -6,14 +6,13 @@ from typing import Any
 import datasets
 import evaluate
 import torch
-from accelerate.utils import send_to_device
 from sacrebleu.metrics import BLEU, CHRF
 from transformers import PreTrainedModel
 
 from minitf_hub.errors import UserError
 from minitf_hub.files.languages import primary
 from minitf_hub.files.pairs import Pair
-from minitf_train.data.batches import Dataset, fixed_batches
+from minitf_train.data.batches import Dataset, fixed_batches, model_inputs
 from modeling_minitf import MiniTFTokenizer
 from modeling_minitf.protected import CHINESE_LANGUAGES, UNSPACED_LANGUAGES, atoms, lost
 from modeling_minitf.translation import Translation
@@ -69,6 +68,6 @@ def total_loss(model: PreTrainedModel, dataset: Dataset) -> tuple[float, int]:
     """The loss summed over all the examples, in nats, and the number of tokens that it covers."""
     batches, total = fixed_batches(dataset), 0.0
     for rows in batches:
-        batch = send_to_device(dataset.collate(rows), model.device)
+        batch = model_inputs(dataset, rows, torch.device(model.device))
         total += model.eval()(**batch, num_items_in_batch=1, use_cache=False).loss.item()
     return total, sum(map(dataset.labels, batches))

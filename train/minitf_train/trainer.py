@@ -19,20 +19,13 @@ from minitf_hub.card import credited_datasets, current_card, make_card, read_car
 from minitf_hub.console import say
 from minitf_hub.errors import UserError, first_line, is_disk_full, is_out_of_memory
 from minitf_hub.layout import RECIPE_FILE, RESULTS_FILE, resume_command
-from minitf_hub.loading import (
-    CLASSES,
-    Loaded,
-    load_base,
-    load_model,
-    load_tokenizer,
-    on_device,
-    save_adapter,
-    weights_digest,
-)
+from minitf_hub.loaded import Loaded, load_tokenizer
+from minitf_hub.loading import CLASSES, load_base, load_model, on_device, save_adapter, weights_digest
 from minitf_train.checkpoint import Progress, State, read_record
 from minitf_train.data.batches import Dataset
 from minitf_train.distributed.devices import describe_hardware, launched_with_engine, start_accelerator
 from minitf_train.distributed.processes import on_main_process, prepare_distributed, teardown
+from minitf_train.distributed.workers import can_fork, count_workers, most_workers, on_workers, one_thread
 from minitf_train.doctor.data_checks import DataSample, rare_share
 from minitf_train.doctor.examination import examine, read_run
 from minitf_train.doctor.finding import describe
@@ -49,7 +42,7 @@ from minitf_train.folder import (
     staged,
 )
 from minitf_train.loop import Diverged, fit
-from minitf_train.model import new_model, tokens_per_second, use_fastest_attention, with_weights
+from minitf_train.model import compiled, new_model, tokens_per_second, use_fastest_attention, with_weights
 from minitf_train.recipes.request import check_identity, check_settings, flat_settings, load_resolved, save_recipe
 from minitf_train.recipes.resolve import resolve
 from minitf_train.recipes.schema import Recipe, ResolvedRecipe
@@ -95,11 +88,13 @@ def run_training(
             say("eager_attention no longer gives what the fused kernel does, so this model always uses your formula.")
         state = prepare_distributed(accelerator, model, recipe.optim, prepared.identity)
         state.fingerprint = fingerprint(code, model.config)
-        announce(accelerator, state, recipe, folder)
+        workers = count_workers(accelerator, recipe)
+        hardware = describe_hardware(accelerator, workers)
+        announce(hardware, state, recipe, folder)
         if stored:
             state.load(folder / STATE_FILE)
-            if recipe.budget != stored.budget:  # a request to try again, even after stopping early
-                state.progress.overfitted = 0
+            if recipe.budget != stored.budget or not recipe.checks.patience:  # a request to go on, even if it overfits
+                state.progress.overfitted = state.progress.stop_step = 0
             say(f"Resuming from step {state.progress.step:,}.")
         if trackers:  # They get the numbers, and none of a user's text or paths.
             numbers = {key: value for key, value in flat_settings(recipe).items() if isinstance(value, int | float)}
@@ -110,8 +105,12 @@ def run_training(
             model.train()
             return [answer[:2] for answer in answers]
 
-        # One process alone can't run a model whose weights are split.
-        fit(accelerator, state, encoded.train, encoded.valid, recipe, folder, list if accelerator.is_fsdp2 else sample)
+        def train(process: Accelerator, its_state: State) -> None:
+            sampler = list if accelerator.is_fsdp2 else sample  # one process can't run a model whose weights are split
+            fit(process, its_state, encoded.train, encoded.valid, recipe, folder, sampler, encoded.ending)
+
+        with one_thread(workers > 1), compiled(accelerator, model, encoded.train, recipe):
+            on_workers(workers, accelerator, state, train)
         weights = state.best or state.weights()
         teardown(accelerator, state)
         if not accelerator.is_main_process:
@@ -132,7 +131,7 @@ def run_training(
             saved = load(
                 stage, device=accelerator.device.type, trust_remote_code=trust
             )  # it is scored as users will load it
-            results, samples, summary = score(task, prepared, state, saved, base, describe_hardware(accelerator))
+            results, samples, summary = score(task, prepared, state, saved, base, hardware)
             (stage / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
             make_card(saved, results, base).save(stage, current_card(replaced, base) if replaced else None)
             stored_samples = {"format": 1, "samples": [sample._asdict() for sample in samples]}
@@ -185,11 +184,16 @@ def prepare(
     say(f"{sizes.format(task.unit, **encoded.counts)}{data.drops}")
 
     def speed(candidate: ResolvedRecipe) -> float:
-        return tokens_per_second(accelerator, new_model(candidate, task, tokenizer, base), train, candidate)
+        model, workers = new_model(candidate, task, tokenizer, base), count_workers(accelerator, candidate)
+        with one_thread(workers > 1):
+            return tokens_per_second(accelerator, model, train, candidate, workers)
 
     context = max(train.context, valid.context)
     found = data.settings | {"model.max_position_embeddings": context, "batch.context": context}
-    recipe = resolve(request, task, found, train, base.model.config if base else None, speed)
+    found |= {"checks.validation_tokens": valid.size()} if stored else {}  # a run that doesn't say has used them all
+    found |= {} if can_fork(accelerator) else {"compile": False}  # it is measured only where workers run
+    config = base.model.config if base else None
+    recipe = resolve(request, task, found, train, valid.size(), config, speed, most_workers(accelerator))
     tokenizer.model_max_length = recipe.model.max_position_embeddings
     if stored:
         refuse_if_spent(recipe, stored, train, folder)
@@ -251,7 +255,9 @@ def refuse_if_spent(recipe: ResolvedRecipe, stored: ResolvedRecipe, train: Datas
     batches = len(train.batches(recipe.batch, np.random.default_rng([recipe.seed, progress.epoch])))
     used, (amount, unit) = progress.budget_fraction(recipe, batches), recipe.budget
     ended = results is not None and results["steps"] == progress.step
-    overfitted = 0 < recipe.checks.patience <= progress.overfitted
+    overfitted = 0 < recipe.checks.patience <= progress.overfitted or bool(
+        recipe.checks.patience and progress.stop_step
+    )
     if (ended and (used >= 1 or overfitted)) if recipe.budget == stored.budget else used >= 1:
         raise UserError(
             f"The run in {folder} has used {used * amount:.4g} {unit}{', and stopped early' * overfitted}, so there is "
@@ -265,7 +271,7 @@ def refuse_a_leak(model: PreTrainedModel) -> None:
         raise UserError(f"This model can see the token that it should predict, so training is pointless.\n{finding}")
 
 
-def announce(accelerator: Accelerator, state: State, recipe: ResolvedRecipe, folder: Path) -> None:
+def announce(hardware: str, state: State, recipe: ResolvedRecipe, folder: Path) -> None:
     (trained, total), (amount, unit), model = state.count_parameters(), recipe.budget, recipe.model
     share = f"{trained:,} of {total:,} parameters ({trained / total:.1%})" if recipe.from_ else f"{total:,} parameters"
     depth = model.num_hidden_layers or f"{model.encoder_layers} + {model.decoder_layers}"
@@ -273,7 +279,7 @@ def announce(accelerator: Accelerator, state: State, recipe: ResolvedRecipe, fol
         f"Width {model.hidden_size}, {depth} layers, dropout {model.dropout}, "
         f"learning rate {recipe.optim.learning_rate}. Every setting is in {RECIPE_FILE}."
     )
-    say(f"Training {share} for {amount:g} {unit} ({describe_hardware(accelerator)}) in {folder}")
+    say(f"Training {share} for {amount:g} {unit} ({hardware}) in {folder}")
 
 
 @contextmanager

@@ -73,7 +73,7 @@ def token_scores(model: PreTrainedModel, input_ids: list[int], output_ids: list[
     if not model.config.is_encoder_decoder:
         logits = model(input_ids=torch.tensor([input_ids + output_ids[:-1]])).logits[0, -len(output_ids) :]
     elif isinstance(model, CTranslate2Model):
-        return model.score(input_ids, output_ids)
+        return torch.tensor(model.score(input_ids, output_ids))
     else:
         logits = model(input_ids=torch.tensor([input_ids]), labels=torch.tensor([output_ids])).logits[0]
     return logits.float().log_softmax(-1)[range(len(output_ids)), output_ids]

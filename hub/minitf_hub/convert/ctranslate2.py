@@ -11,7 +11,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
 from minitf_hub.errors import UserError, require
 from minitf_hub.layout import CTRANSLATE2_CONFIG
-from minitf_hub.translating.ctranslate2 import vocabulary_of
+from minitf_hub.loaded import vocabulary_of
 
 
 @torch.no_grad()

@@ -15,7 +15,8 @@ from minitf_hub.convert.ctranslate2 import write_ctranslate2
 from minitf_hub.convert.gguf import read_gguf, write_gguf
 from minitf_hub.errors import UserError, first_line, require
 from minitf_hub.files.output import new_folder
-from minitf_hub.loading import Loaded, import_bitsandbytes, load_model, refuse_exports
+from minitf_hub.loaded import Loaded
+from minitf_hub.loading import import_bitsandbytes, load_model, refuse_exports
 
 EDITED = "An engine has code for fixed layers only. If the model's are edited, use --format merged or int8."
 WEIGHTS = (".safetensors", ".bin", ".gguf")

@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel, PreT
 from minitf_hub.errors import UserError, require
 from minitf_hub.generating.generate import end_tokens
 from minitf_hub.layout import GGUF_FILE
-from minitf_hub.translating.ctranslate2 import vocabulary_of
+from minitf_hub.loaded import vocabulary_of
 from modeling_minitf import MiniTFLMConfig
 
 # The config's defaults for these are Llama's layout.

@@ -11,7 +11,8 @@ from minitf_hub.convert.marian import convert_marian, lacking_for_marian
 from minitf_hub.errors import UserError
 from minitf_hub.files.output import new_folder
 from minitf_hub.files.text import read_json
-from minitf_hub.loading import Loaded, load_model
+from minitf_hub.loaded import Loaded
+from minitf_hub.loading import load_model
 from minitf_hub.remote import find_folder
 
 TOLERANCE = 1e-2  # rounding stays far below this, and a feature that was missed far above

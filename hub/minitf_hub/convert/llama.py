@@ -8,7 +8,8 @@ import transformers
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from minitf_hub.generating.generate import default_generation
-from minitf_hub.loading import Loaded, load_tokenizer, load_weights
+from minitf_hub.loaded import Loaded, load_tokenizer
+from minitf_hub.loading import load_weights
 from minitf_hub.remote import find_folder
 from modeling_minitf import MiniTFForCausalLM, MiniTFLMConfig
 

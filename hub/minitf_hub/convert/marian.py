@@ -14,7 +14,8 @@ from transformers import PreTrainedModel
 from minitf_hub.errors import UserError, require
 from minitf_hub.files.languages import SIDES, language_named
 from minitf_hub.files.text import read_json
-from minitf_hub.loading import Loaded, load_weights
+from minitf_hub.loaded import Loaded
+from minitf_hub.loading import load_weights
 from minitf_hub.remote import find_folder
 from modeling_minitf import MiniTFConfig, MiniTFForConditionalGeneration, MiniTFTokenizer
 from modeling_minitf.protected import script_of

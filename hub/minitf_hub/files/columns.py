@@ -16,7 +16,7 @@ from minitf_hub.files.languages import (
     same_language,
     without_region,
 )
-from minitf_hub.files.table import Row, Table
+from minitf_hub.files.table import Table
 
 SAMPLE_ROWS = 500
 IDENTIFIER = re.compile(r"(?=\S*[\d_/])[!-~]+")  # 1276, row_12, a date, a URL
@@ -194,8 +194,8 @@ def merge_regions(table: Table, flags: Wanted) -> Table:
         table.header[at] if len({codes[n] for n in group}) == 1 else without_region(codes[at])
         for at, group in groups.items()
     ]
-    rows: list[Row] = [
+    rows = (
         (line, ["".join(cells[number] for number in group if number < len(cells)) for group in groups.values()])
         for line, cells in table.rows
-    ]
-    return replace(table, rows=rows, header=header)
+    )
+    return replace(table, grid=rows, header=header)

@@ -3,13 +3,14 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from html import unescape
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 
 from minitf_hub.errors import UserError
+from minitf_hub.files.spool import chunks
 from minitf_hub.files.table import Row, Table, from_grid
-from minitf_hub.files.text import split_lines
+from minitf_hub.files.text import MAX_LINE_BYTES
 
 SAMPLE_LINES = 200
 ANKI_SETTING = re.compile(r"#(separator|html|columns|tags|deck|notetype|(?:tags|deck|notetype|guid) column):(.*)")
@@ -17,29 +18,28 @@ ANKI_SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "space": " ", "p
 QUOTED_CELL = re.compile(r'(?<![^\t\n])"([^"]*+(?:""[^"]*+)*+)"(?![^\t\n])')
 
 
-def read_delimited(name: str, text: str, suffix: str, columns: Sequence[str]) -> Table:
+def read_delimited(name: str, lines: Sequence[str], suffix: str, columns: Sequence[str]) -> Table:
     """A file with no separator comes back as a single column, blank lines included."""
-    lines = split_lines(text)
-    if not text.strip():
+    if not any(map(str.strip, lines)):
         raise UserError(f"{name} is empty.")
     if ANKI_SETTING.fullmatch(lines[0]):
         return read_anki(name, lines, columns)
     separator = find_separator(lines, suffix)
     if separator is None:
-        return Table(name, [(number, (line,)) for number, line in enumerate(lines, 1)], is_plain_text=True)
+        return Table(name, ((number, [line]) for number, line in enumerate(lines, 1)), is_plain_text=True)
     return read_separated(name, lines, separator, columns)
 
 
-def read_separated(name: str, lines: list[str], separator: str, columns: Sequence[str]) -> Table:
+def read_separated(name: str, lines: Sequence[str], separator: str, columns: Sequence[str]) -> Table:
     if separator != "\t":
         fix = f"Quote cells that contain a {'comma' if separator == ',' else repr(separator)}."
         return from_grid(name, quoted_rows(name, lines, separator), columns, "line", fix)
     plain = ((number, line.split("\t")) for number, line in enumerate(lines, 1))
-    rows = quoted_rows(name, lines, "\t") if has_quoting("\n".join(lines)) else plain
+    rows = quoted_rows(name, lines, "\t") if has_quoting(lines) else plain
     return from_grid(name, rows, columns, "line", "Remove the tabs inside its texts.")
 
 
-def read_anki(name: str, lines: list[str], columns: Sequence[str]) -> Table:
+def read_anki(name: str, lines: Sequence[str], columns: Sequence[str]) -> Table:
     """Anki's export. Its first lines say how it is written, and which columns aren't a note's fields."""
     settings = {match[1]: match[2] for match in takewhile(bool, map(ANKI_SETTING.fullmatch, lines)) if match}
     separator = ANKI_SEPARATORS.get(settings.get("separator", "tab").lower()) or settings["separator"][:1] or "\t"
@@ -51,22 +51,26 @@ def read_anki(name: str, lines: list[str], columns: Sequence[str]) -> Table:
             return cell
         return unescape(re.sub(r"<[^<>]*>", "", re.sub(r"</?(?:br|div|p|li)\b[^<>]*>", " ", cell)))
 
-    rows = islice(quoted_rows(name, [""] * len(settings) + lines[len(settings) :], separator), len(settings), None)
+    rows = islice(
+        quoted_rows(name, chain([""] * len(settings), islice(lines, len(settings), None)), separator),
+        len(settings),
+        None,
+    )
     grid = ((line, [text(cell) for at, cell in enumerate(cells, 1) if str(at) not in others]) for line, cells in rows)
     return from_grid(name, grid, columns, "line", fix=None)
 
 
-def read_titled(name: str, text: str, suffix: str, titles: Sequence[str]) -> Table:
+def read_titled(name: str, lines: Sequence[str], suffix: str, titles: Sequence[str]) -> Table:
     """Long texts span many lines, and may be the only column. So where a header is known, it settles the separator."""
-    lines = split_lines(text) or [""]
-    separator = max("\t,;|" if suffix == ".tsv" else ",;\t|", key=lines[0].count)
-    header = {cell.strip(' "').casefold() for cell in lines[0].split(separator)}
+    first = lines[0] if lines else ""
+    separator = max("\t,;|" if suffix == ".tsv" else ",;\t|", key=first.count)
+    header = {cell.strip(' "').casefold() for cell in first.split(separator)}
     if header.isdisjoint(title.casefold() for title in titles):
-        return read_delimited(name, text, suffix, titles)
+        return read_delimited(name, lines, suffix, titles)
     return read_separated(name, lines, separator, titles)
 
 
-def find_separator(lines: list[str], suffix: str) -> str | None:
+def find_separator(lines: Sequence[str], suffix: str) -> str | None:
     sample = [line for line in lines[:SAMPLE_LINES] if line.strip()]
     if 2 * sum("\t" in line.strip(" ") for line in sample) > len(sample):
         return "\t"
@@ -81,21 +85,29 @@ def find_separator(lines: list[str], suffix: str) -> str | None:
     return best if 3 * regular_rows(best) > len(sample) else None
 
 
-def has_quoting(text: str) -> bool:
+def has_quoting(lines: Iterable[str]) -> bool:
     """Whether a TSV's quotation marks were added by a spreadsheet or a CSV writer, or are part of its sentences.
 
     A writer leaves no bare quotation mark, and quotes either every cell or just those that need it.
     """
-    rest = QUOTED_CELL.sub("", text)
-    if '"' in rest or rest == text:
+    open_cell, signs, bare_words, bare_comma = "", set[frozenset[str]](), False, False
+    for chunk in chunks(lines):
+        text, open_cell = open_cell + "\n".join(chunk) + "\n", ""
+        if text.count('"') % 2 and len(text) < MAX_LINE_BYTES:  # a quoted cell may go on in the next chunk
+            open_cell = text
+            continue
+        rest, quoted = (QUOTED_CELL.sub("", text), QUOTED_CELL.findall(text)) if '"' in text else (text, [])
+        if '"' in rest:
+            return False
+        signs |= {frozenset(cell) & set('"\t\n,') for cell in quoted}
+        bare_words, bare_comma = bare_words or any(map(str.isalpha, rest)), bare_comma or "," in rest
+    if open_cell or not signs:
         return False
-    if not any(map(str.isalpha, rest)):
-        return True
-    needs_quotes = re.compile('["\t\n]' if "," in rest else '["\t\n,]')  # Excel also quotes cells with a comma
-    return all(needs_quotes.search(cell) and not ("\t" in cell and "\n" in cell) for cell in QUOTED_CELL.findall(text))
+    needs_quotes = set('"\t\n' if bare_comma else '"\t\n,')  # Excel also quotes cells with a comma
+    return not bare_words or all(each & needs_quotes and not each >= {"\t", "\n"} for each in signs)
 
 
-def quoted_rows(name: str, lines: list[str], separator: str, verbatim: bool = False) -> Iterator[Row]:
+def quoted_rows(name: str, lines: Iterable[str], separator: str, verbatim: bool = False) -> Iterator[Row]:
     reader = csv.reader(
         (f"{line.rstrip(' ' * (not verbatim))}\n" for line in lines),
         delimiter=separator,

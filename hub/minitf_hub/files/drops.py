@@ -1,9 +1,11 @@
 """The account of the rows that were read and not used."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
+
+from minitf_hub.files.spool import subset
 
 T = TypeVar("T", bound=Any)  # anything with a `file` and a `line`
 
@@ -26,20 +28,29 @@ class Drops:
     counts: Counter[Reason] = field(default_factory=Counter)
     examples: dict[Reason, str] = field(default_factory=dict)
 
-    def add(self, reason: Reason, file: str, line: int) -> None:
-        self.counts[reason] += 1
+    def add(self, reason: Reason, file: str, line: int, count: int = 1) -> None:
+        self.counts[reason] += count
         if reason not in self.examples:
             self.examples[reason] = f"{file} {line}"
 
-    def sift(self, rows: Iterable[T], fault: Callable[[T], Reason | None]) -> list[T]:
+    def include(self, other: "Drops") -> None:
+        self.counts, self.examples = self.counts + other.counts, other.examples | self.examples
+
+    def sift(self, rows: Sequence[T], fault: Callable[[T], Reason | None]) -> Sequence[T]:
         """Keep the rows for which `fault` gives no reason."""
-        kept = []
-        for row in rows:
+        keep = bytearray([True]) * len(rows)
+        for at, row in enumerate(rows):
             if reason := fault(row):
                 self.add(reason, row.file, row.line)
-            else:
-                kept.append(row)
-        return kept
+                keep[at] = False
+        return subset(rows, keep)
+
+    def keep(self, rows: Sequence[T], keep: Any, otherwise: Reason) -> Sequence[T]:
+        """`keep` is an array with a truth value for each row."""
+        if not keep.all():
+            first = rows[int(keep.argmin())]
+            self.add(otherwise, first.file, first.line, int((~keep).sum()))
+        return subset(rows, keep)
 
     def as_json(self) -> dict[str, dict[str, int | str]]:
         return {r.text: {"count": count, "example": self.examples[r]} for r, count in self.counts.items()}

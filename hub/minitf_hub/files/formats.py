@@ -1,8 +1,9 @@
 """A reader for each file format. Each gives tables, and leaves the choice of columns to columns.py."""
 
+import io
 import json
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -10,17 +11,29 @@ from typing import Any
 
 from minitf_hub.errors import UserError, first_line
 from minitf_hub.files.delimited import read_delimited
-from minitf_hub.files.drops import BLANK
-from minitf_hub.files.localization import read_po, read_tbx, read_tmx, read_xliff
-from minitf_hub.files.table import Row, Table, from_grid, from_records
-from minitf_hub.files.text import MAX_BYTES, check_rows, check_size, decode, read_bytes, split_lines
+from minitf_hub.files.drops import BLANK, Drops
+from minitf_hub.files.localization import read_po, read_tbx, read_xliff
+from minitf_hub.files.spool import Spool
+from minitf_hub.files.table import Row, Table, as_cell, from_grid, from_records
+from minitf_hub.files.text import (
+    MAX_BYTES,
+    Decoder,
+    check_expansion,
+    check_size,
+    lines_of,
+    read_blocks,
+    read_bytes,
+)
+from minitf_hub.files.tmx import read_tmx
 
 # These declare their own encoding.
-LOCALIZATION = {".tmx": read_tmx, ".tbx": read_tbx, ".po": read_po}
+LOCALIZATION = {".tbx": read_tbx, ".po": read_po}
 LOCALIZATION |= dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff"), read_xliff)
+MAX_SHEET_ROWS = 2**20
 JSON = (".json", ".jsonl", ".ndjson")
+JSON_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)  # 1.50 stays 1.50
 TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst")
-SUFFIXES = (".tsv", ".csv", ".txt", ".xlsx", ".parquet", *JSON, *LOCALIZATION)
+SUFFIXES = (".tsv", ".csv", ".txt", ".xlsx", ".parquet", *JSON, ".tmx", *LOCALIZATION)
 OTHER_FORMATS = (".xls", ".ods", ".doc", ".docx", ".pdf", ".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z", ".rar", ".mo")
 
 
@@ -36,47 +49,64 @@ def read_file(path: Path, columns: Sequence[str], encoding: str | None) -> list[
         return read_xlsx(path, columns)
     if suffix == ".parquet":
         return [from_records(str(path), enumerate(parquet_records(path), 1), "row")]
+    if suffix == ".tmx":
+        return [read_tmx(str(path), read_blocks(path))]
     if suffix in LOCALIZATION:
         return [LOCALIZATION[suffix](str(path), read_bytes(path))]
-    text, encoding = decode(read_bytes(path), path, encoding)
-    table = json_table(str(path), text, columns) if suffix in JSON else read_delimited(str(path), text, suffix, columns)
-    table.encoding = encoding
+    name, decoder = str(path), Decoder(path, encoding)
+    lines = lines_of(decoder(read_blocks(path)), name)
+    table = json_table(name, lines, columns) if suffix in JSON else read_delimited(name, Spool(lines), suffix, columns)
+    table.encoding = decoder.encoding
     return [table]
 
 
-def json_table(name: str, text: str, columns: Sequence[str]) -> Table:
-    records, unit, blank = json_records(name, text)
+def json_table(name: str, lines: Iterable[str], columns: Sequence[str]) -> Table:
+    blank = Drops()
+    records, unit = json_records(name, lines, blank)
     head = list(islice(records, 1))
     records = chain(head, records)
     if head and isinstance(head[0][1], list):
-        grid = ((number, as_cells(row) if isinstance(row, list) else [str(row)]) for number, row in records)
+        grid = (
+            (number, list(map(as_cell, as_cells(row if isinstance(row, list) else [row])))) for number, row in records
+        )
         table = from_grid(name, grid, columns, unit, fix=None)
     else:
         table = from_records(name, records, unit)
-    table.skipped += [(number, BLANK) for number in blank]
+    table.skipped.include(blank)
     return table
 
 
-def json_records(name: str, text: str) -> tuple[Iterator[tuple[int, Any]], str, list[int]]:
-    """The numbered records, what those numbers count, and the blank lines between records.
+def json_records(name: str, lines: Iterable[str], blank: Drops) -> tuple[Iterator[tuple[int, Any]], str]:
+    """The numbered records, and what those numbers count.
 
     One record a line, or one document: a list of records, an object around such a list, or an object of columns.
     """
 
     def parse(document: str, first_line: int) -> Any:
         try:
-            return json.loads(document, parse_int=str, parse_float=str, strict=False)  # 1.50 stays 1.50
+            return JSON_DECODER.decode(document)
         except json.JSONDecodeError as error:
             raise UserError(f"{name}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}).") from None
         except RecursionError:
             raise UserError(f"{name}, line {first_line}: the JSON is nested too deeply to be sentences.") from None
 
-    lines = split_lines(text)
-    filled = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
-    if len(filled) != 1 and all(line[0] + line[-1] in ("{}", "[]") for _, line in filled[:1]):
-        blank = [number for number, line in enumerate(lines, 1) if not line.strip()]
-        return ((number, parse(line, number)) for number, line in filled), "line", blank
-    return enumerate(list_records(parse(text, 1)), 1), "record", []
+    def filled() -> Iterator[tuple[int, str]]:
+        for number, line in enumerate(lines, 1):
+            if line := line.strip():
+                yield number, line
+            else:
+                blank.add(BLANK, f"{name}, line", number)
+
+    head = list(islice(rest := filled(), 2))
+    if len(head) != 1 and all(line[0] + line[-1] in ("{}", "[]") for _, line in head[:1]):
+        return ((number, parse(line, number)) for number, line in chain(head, rest)), "line"
+    document, last = io.StringIO(), 1
+    for number, line in chain(head, rest):
+        document.write("\n" * (number - last) + line)
+        check_size(name, size := document.tell(), size)
+        last = number
+    blank.counts.clear()
+    return enumerate(list_records(parse(document.getvalue(), 1)), 1), "record"
 
 
 def list_records(document: Any) -> list[Any]:
@@ -113,7 +143,8 @@ def read_xlsx(path: Path, columns: Sequence[str]) -> list[Table]:
     def grid(sheet: Any) -> Iterator[Row]:
         sheet.reset_dimensions()  # some programs record a wrong size, which would cut the sheet short
         for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-            check_rows(path, number)
+            if number > MAX_SHEET_ROWS:
+                raise UserError(f"{path} has more than {MAX_SHEET_ROWS:,} rows in a sheet, which is Excel's limit.")
             yield number, list(map(unescape, as_cells(values)))  # Excel writes a carriage return as _x000D_
 
     with xlsx_errors(path):
@@ -141,10 +172,11 @@ def parquet_records(path: Path) -> Iterator[dict[str, Any]]:
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             sizes = [file.metadata.row_group(index).total_byte_size for index in range(file.num_row_groups)]
-            check_size(path, sum(sizes), path.stat().st_size)
-            check_rows(path, file.metadata.num_rows)
+            packed, size = path.stat().st_size, 0
+            check_expansion(path, max(sum(sizes), file.metadata.num_rows), packed)
             # Parquet stores a repeated value once, so each row of a batch could be as large as its whole group.
-            for batch in file.iter_batches(batch_size=min(4096, MAX_BYTES // max([1, *sizes]))):
+            for batch in file.iter_batches(batch_size=max(1, min(4096, MAX_BYTES // max([1, *sizes])))):
+                check_expansion(path, size := size + batch.nbytes, packed)
                 yield from batch.to_pylist()
     except pyarrow.ArrowException as error:
         raise UserError(f"{path} isn't a readable Parquet file: {first_line(error)}.") from None

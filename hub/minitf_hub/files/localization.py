@@ -1,4 +1,4 @@
-"""Translators' formats: TMX, TBX, XLIFF and gettext's PO."""
+"""Translators' formats: TBX, XLIFF and gettext's PO, and the inline codes that TMX shares with them."""
 
 import codecs
 import gettext
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from minitf_hub.errors import UserError, first_line
-from minitf_hub.files.drops import Reason
+from minitf_hub.files.drops import Drops, Reason
 from minitf_hub.files.languages import primary, recognise
 from minitf_hub.files.table import Row, Table, from_records
 from minitf_hub.files.text import decode
@@ -51,6 +51,8 @@ def local_name(element: Element) -> str:
 
 def inline_text(element: Element, codes: dict[tuple[str, str], int], seen: Counter[str] | None = None) -> str:
     """Its text, with a short tag for each formatting code. `codes` numbers them alike on both sides of a pair."""
+    if not len(element):
+        return element.text or ""
     text, seen = element.text or "", Counter[str]() if seen is None else seen
     for child in element:
         kind = local_name(child)
@@ -74,27 +76,6 @@ def inline_text(element: Element, codes: dict[tuple[str, str], int], seen: Count
             text += inline_text(child, codes, seen)
         text += child.tail or ""
     return text
-
-
-def read_tmx(name: str, data: bytes) -> Table:
-    """A column for each language, with the header's source language first."""
-    from translate.storage.tmx import tmxfile
-
-    def texts(unit: Element) -> dict[str, str]:
-        codes: dict[tuple[str, str], int] = {}
-        sides = (
-            (side.get(XML_LANG) or side.get("lang") or "", side.find("{*}seg")) for side in unit.iterfind("{*}tuv")
-        )
-        return {code.lower().replace("_", "-"): inline_text(seg, codes) for code, seg in sides if seg is not None}
-
-    document = parse_xml(tmxfile, name, data)
-    source = document.xpath("string(/*/*[local-name() = 'header']/@srclang)").lower().replace("_", "-")
-    records = [(unit.sourceline, texts(unit)) for unit in document.iter("{*}tu")]
-    codes = dict.fromkeys(code for _, row in records for code in row)
-    first = source if source in codes else next((code for code in codes if primary(code) == primary(source)), None)
-    table = from_records(name, [(line, {first: "", **row}) for line, row in records] if first else records, "line")
-    table.directed = bool(first)
-    return table
 
 
 def read_tbx(name: str, data: bytes) -> Table:
@@ -165,11 +146,11 @@ def xliff_fault(segment: Segment) -> Reason | None:
 
 
 def read_xliff(name: str, data: bytes) -> Table:
-    (document, languages), rows, skipped = parse_xliff(name, data), list[Row](), []
+    (document, languages), rows, skipped = parse_xliff(name, data), list[Row](), Drops()
     for segment in xliff_segments(document):
         codes: dict[tuple[str, str], int] = {}
         if reason := xliff_fault(segment):
-            skipped.append((segment.unit.sourceline, reason))
+            skipped.add(reason, f"{name}, line", segment.unit.sourceline)
         else:
             rows.append((segment.unit.sourceline, [inline_text(side, codes) for side in segment[1:]]))
     return Table(name, rows, (languages[0] or "source", languages[1] or "target"), directed=True, skipped=skipped)
@@ -195,16 +176,16 @@ def plural_sources(forms: str, count: int) -> list[int]:
 
 
 def read_po(name: str, data: bytes) -> Table:
-    store, rows, skipped = parse_po(name, data), list[Row](), []
+    store, rows, skipped = parse_po(name, data), list[Row](), Drops()
     fields = store.parseheader()
     for unit in store.units:
         if unit.isheader():
             continue
         line = unit.line_number or 0
         if unit.isobsolete():
-            skipped.append((line, Reason("obsolete", harmless=True)))
+            skipped.add(Reason("obsolete", harmless=True), f"{name}, line", line)
         elif unit.isfuzzy() or not unit.target:
-            skipped.append((line, FUZZY if unit.target else UNTRANSLATED))
+            skipped.add(FUZZY if unit.target else UNTRANSLATED, f"{name}, line", line)
         elif unit.hasplural():
             targets = list(map(str, unit.target.strings))
             # Of several plural forms, the first may be for zero or for two. The last is the general one.

@@ -13,13 +13,14 @@ from typing import BinaryIO
 
 from minitf_hub.console import say
 from minitf_hub.errors import UserError, is_disk_full
+from minitf_hub.files.spool import chunks
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes | Iterable[bytes]) -> None:
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(data)
+            file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -39,12 +40,12 @@ def create(path: Path) -> BinaryIO:
     raise AssertionError
 
 
-def write_new(path: Path, data: bytes) -> None:
+def write_new(path: Path, data: bytes | Iterable[bytes]) -> None:
     with create(path) as file:
         reserved = Path(file.name)
     try:
         write_atomically(reserved, data)
-    except OSError:
+    except BaseException:
         reserved.unlink()
         raise
 
@@ -69,9 +70,12 @@ def as_text(cell: str) -> str:
 
 
 def write_tsv(path: Path, rows: Iterable[Sequence[str]]) -> None:
-    text = io.StringIO()
-    csv.writer(text, dialect="excel-tab", lineterminator="\n").writerows(map(as_text, row) for row in rows)
-    write_new(path, text.getvalue().encode())
+    def encoded(some: list[Sequence[str]]) -> bytes:
+        text = io.StringIO()
+        csv.writer(text, dialect="excel-tab", lineterminator="\n").writerows(map(as_text, row) for row in some)
+        return text.getvalue().encode()
+
+    write_new(path, map(encoded, chunks(rows)))
 
 
 @contextmanager

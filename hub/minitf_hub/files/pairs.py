@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +15,8 @@ from minitf_hub.files.drops import BLANK, Drops
 from minitf_hub.files.formats import SUFFIXES, read_file
 from minitf_hub.files.languages import from_flag, role_named
 from minitf_hub.files.sources import HubSplit, name_and_language, open_sources
-from minitf_hub.files.table import Row, Table
-from minitf_hub.files.text import check_rows
+from minitf_hub.files.spool import Spool
+from minitf_hub.files.table import Table
 
 TOKENIZED = re.compile(r"\w@@ | @-@ | &apos;(?:s|t|ll|re|ve|m|d) | &quot; |(?:^| )▁\w")
 UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ufeff\ud800-\udfff]")
@@ -30,7 +31,8 @@ class Pair(NamedTuple):
 
 def tidy(text: str) -> str:
     """One line, single spaces, composed accents, and no control characters or colour codes."""
-    return " ".join(unicodedata.normalize("NFC", UNPRINTABLE.sub("", text)).split())
+    text = text if text.isprintable() else UNPRINTABLE.sub("", text)
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 class Origin(NamedTuple):
@@ -45,10 +47,11 @@ class Origin(NamedTuple):
 
 @dataclass
 class Corpus:
-    pairs: list[Pair]
+    pairs: Sequence[Pair]
     languages: tuple[str, str]
     origins: list[Origin]
     drops: Drops
+    sources: dict[str, int] = field(default_factory=dict)  # for a pair's `file`, which of the user's names gave it
 
     def __str__(self) -> str:
         read = "\n".join(
@@ -78,11 +81,15 @@ def read_corpus(sources: Sequence[str], hints: Hints, purpose: str = "data") -> 
 
 def read_tables(names: Sequence[str], hints: Hints, purpose: str) -> list[Table]:
     tables: list[Table] = []
-    for source in open_sources(names, SUFFIXES, purpose, language_suffixes=True):
-        if isinstance(source, Path):
-            tables += read_file(source, hints.columns, hints.encoding)
-        else:
-            tables.append(source.table() if isinstance(source, HubSplit) else source)
+    for number, name in enumerate(names):
+        for source in open_sources([name], SUFFIXES, purpose, language_suffixes=True):
+            if isinstance(source, Path):
+                found = read_file(source, hints.columns, hints.encoding)
+            else:
+                found = [source.table() if isinstance(source, HubSplit) else source]
+            for table in found:
+                table.source = number
+            tables += found
     ordered = not any(Path(name).expanduser().is_dir() for name in names)
     sides = [table for table in tables if table.is_plain_text]
     return [table for table in tables if not table.is_plain_text] + join_aligned(sides, ordered)
@@ -94,33 +101,34 @@ def to_corpus(tables: list[Table], hints: Hints) -> Corpus:
         raise UserError("--columns takes two for a translator: the source and the target.")
     wanted: Wanted = (from_flag("--source-lang", hints.languages[0]), from_flag("--target-lang", hints.languages[1]))
     names = ", ".join(table.name for table in tables)
-    check_rows(names, sum(len(table.rows) for table in tables))
-    pairs, origins, drops, languages = [], [], Drops(), None
+    chosen, origins, drops, languages = [], [], Drops(), None
     for table in tables:
-        place = f"{table.name}, {table.unit}"
-        for line, reason in table.skipped:
-            drops.add(reason, place, line)
+        drops.include(table.skipped)
         if not table.rows:
             continue
         table = merge_regions(table, wanted if hints.flagged else (None, None))
         flagged = hints.flagged and (languages is None or all(hints.languages))
         (first, second), languages = choose(table, columns_for(table, hints, len(tables)), wanted, flagged)
         refuse_if_tokenized(table, (first, second))
-        wanted = languages
-        labels = (table.label(first), table.label(second))
-        origins.append(Origin(table.name, table.encoding, labels, len(table.rows) + len(table.skipped), table.dataset))
-        for line, cells in table.rows:
-            source, target = (
-                (str if hints.verbatim else tidy)(cells[column]) if column < len(cells) else ""
-                for column in (first, second)
-            )
-            if source or target:
-                pairs.append(Pair(source, target, place, line))
-            else:
-                drops.add(BLANK, place, line)
-    if not pairs or languages is None:
+        wanted, rows = languages, len(table.rows) + table.skipped.counts.total()
+        origins.append(
+            Origin(table.name, table.encoding, (table.label(first), table.label(second)), rows, table.dataset)
+        )
+        chosen.append(pairs_in(table, first, second, str if hints.verbatim else tidy, drops))
+    if not (pairs := Spool(chain.from_iterable(chosen))) or languages is None:
         raise UserError(f"{names}: no sentence pairs in it.{drops}")
-    return Corpus(pairs, languages, origins, drops)
+    return Corpus(pairs, languages, origins, drops, {table.place: table.source for table in tables})
+
+
+def pairs_in(table: Table, first: int, second: int, polish: Callable[[str], str], drops: Drops) -> Iterator[Pair]:
+    place = table.place
+    for line, cells in table.rows:
+        source = polish(cells[first]) if first < len(cells) else ""
+        target = polish(cells[second]) if second < len(cells) else ""
+        if source or target:
+            yield Pair(source, target, place, line)
+        else:
+            drops.add(BLANK, place, line)
 
 
 def refuse_if_tokenized(table: Table, columns: Sequence[int]) -> None:
@@ -170,12 +178,12 @@ def join_aligned(sides: list[Table], ordered: bool) -> list[Table]:
 
 def join(first: Table, second: Table, ordered: bool) -> Table:
     lengths = [len(side.rows) for side in (first, second)]
-    if any(cells[0].strip() for side in (first, second) for _, cells in side.rows[min(lengths) :]):
+    if any(cells[0].strip() for side in (first, second) for _, cells in side.rows.iterate_from(min(lengths))):
         raise UserError(
             f"{first.name} has {lengths[0]:,} lines and {second.name} has {lengths[1]:,}. "
             "Line-aligned files must have the same number."
         )
-    rows: list[Row] = [(line, (a[0], b[0])) for (line, a), (_, b) in zip(first.rows, second.rows, strict=False)]
+    rows = ((line, [a[0], b[0]]) for (line, a), (_, b) in zip(first.rows, second.rows, strict=False))
     languages = [name_and_language(Path(side.name))[1] for side in (first, second)]
     named = all(languages) and languages[0] != languages[1]
     return Table(
@@ -184,4 +192,5 @@ def join(first: Table, second: Table, ordered: bool) -> Table:
         header=[language or "" for language in languages] if named else (),
         encoding=" and ".join(dict.fromkeys(side.encoding or "" for side in (first, second))) or None,
         directed=ordered and named,
+        source=first.source,
     )

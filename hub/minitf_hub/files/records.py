@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 from minitf_hub.errors import UserError
 from minitf_hub.files.delimited import read_titled
+from minitf_hub.files.drops import Drops
 from minitf_hub.files.formats import JSON, json_records, parquet_records, read_file, unpacked_name
 from minitf_hub.files.sources import HubSplit, Source
+from minitf_hub.files.spool import Spool
 from minitf_hub.files.table import Table
-from minitf_hub.files.text import read_text
+from minitf_hub.files.text import Decoder, lines_of, read_blocks
 
 RECORD_SUFFIXES = (*JSON, ".parquet", ".csv", ".tsv", ".xlsx")
 
@@ -57,15 +59,16 @@ def groups(source: Source, titles: Sequence[str], encoding: str | None) -> list[
     if isinstance(source, HubSplit):
         return [(f"{source.name}, row", enumerate(source.records(), 1))]
     if isinstance(source, Table):
-        return [(f"{source.name}, {source.unit}", table_records(source))]
+        return [(source.place, table_records(source))]
     suffix = unpacked_name(source).suffix.lower()
     if suffix == ".parquet":
         return [(f"{source}, row", enumerate(parquet_records(source), 1))]
+    lines = lines_of(Decoder(source, encoding)(read_blocks(source)), source)  # nothing is read until they are used
     if suffix in JSON:
-        records, unit, _ = json_records(str(source), read_text(source, encoding))
+        records, unit = json_records(str(source), lines, Drops())
         return [(f"{source}, {unit}", records)]
     if suffix in (".csv", ".tsv"):
-        table = read_titled(str(source), read_text(source, encoding), suffix, titles)
+        table = read_titled(str(source), Spool(lines), suffix, titles)
         return groups(table, titles, encoding)
     return [group for table in read_file(source, titles, encoding) for group in groups(table, titles, encoding)]
 

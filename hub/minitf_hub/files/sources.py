@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from minitf_hub.files import tatoeba
 from minitf_hub.files.formats import SUFFIXES, unpacked_name
 from minitf_hub.files.languages import SIDES, language_coded, language_named, role_named
 from minitf_hub.files.table import Table, from_records
-from minitf_hub.files.text import check_rows, visible_files
+from minitf_hub.files.text import visible_files
 
 HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/[\w.-]+)(?::(?P<config>[\w.-]*))?(?::(?P<split>\w[\w.+\[\]%:-]*))?")
 SPLITS = {"data": ("train",), "valid": ("validation", "valid", "dev", "val"), "test": ("test",)}
@@ -36,8 +35,9 @@ class HubSplit(NamedTuple):
         return (record for batch in self.rows.data.table.to_batches(1024) for record in batch.to_pylist())
 
     def table(self) -> Table:
-        check_rows(f"{self.name} (for a part, write {self.name}[:500000])", len(self.rows))
-        return replace(from_records(self.name, enumerate(self.records(), 1), "row"), dataset=self.repo)
+        table = from_records(self.name, enumerate(self.records(), 1), "row")
+        table.dataset = self.repo
+        return table
 
 
 Source = Path | HubSplit | Table
@@ -45,6 +45,12 @@ Source = Path | HubSplit | Table
 
 def is_local(source: str) -> bool:
     return source != tatoeba.NAME and not is_hub_id(source)
+
+
+def check_sources(names: Sequence[str]) -> None:
+    for name in names:
+        if is_local(name) and not Path(name).expanduser().exists():
+            raise UserError(f"{name}: no such file or folder. A source is a file, a folder, a Hub id or `tatoeba`.")
 
 
 def open_sources(
@@ -112,9 +118,8 @@ def datasets_of(sources: Sequence[Source]) -> list[str | None]:
 
 def list_files(source: str, suffixes: Sequence[str], language_suffixes: bool, quiet: bool = False) -> list[Path]:
     """The file itself, or a folder's data files. `language_suffixes` also takes names such as corpus.zh."""
+    check_sources([source])
     folder = Path(source).expanduser()
-    if not folder.exists():
-        raise UserError(f"{source}: no such file or folder. A source is a file, a folder, a Hub id or `tatoeba`.")
     if not folder.is_dir():
         return [folder]
     files = []

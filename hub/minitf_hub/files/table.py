@@ -1,42 +1,58 @@
 """Rows of text cells: the one shape that every file format is read into."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import takewhile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import InitVar, dataclass, field
+from itertools import chain, islice, starmap, takewhile
 from typing import Any
 
 from minitf_hub.errors import UserError
-from minitf_hub.files.drops import BLANK, Reason
+from minitf_hub.files.drops import BLANK, Drops, Reason
 from minitf_hub.files.languages import language_named, role_named
-from minitf_hub.files.text import MAX_BYTES, MB, check_rows
+from minitf_hub.files.spool import Spool
 
 Row = tuple[int, Sequence[str]]  # its line number, and its cells
 
 MAX_CELL = 100_000  # characters
-MAX_TITLE_ROWS = 10
+MAX_COLUMNS = 2000
+MAX_TITLE_ROWS, HEAD_ROWS = 10, 1000
+MACHINE = Reason("our own machine translation, with its note still there", harmless=True)
 
 
 @dataclass
 class Table:
     name: str
-    rows: list[Row]
+    grid: InitVar[Iterable[Row]]
     header: Sequence[str] = ()
     unit: str = "line"  # what a row's number counts
     encoding: str | None = None
     directed: bool = False  # whether the format itself says that the first column is the source
-    skipped: list[tuple[int, Reason]] = field(default_factory=list)  # by line
+    skipped: Drops = field(default_factory=Drops)
     dataset: str | None = None
+    source: int = 0  # which of the names that the user gave it came from
     is_plain_text: bool = False  # one column with every line in it, fit to be aligned with another file
 
-    def __post_init__(self) -> None:
-        self.width = max(len(self.header), max((len(cells) for _, cells in self.rows), default=0))
-        for line, cells in self.rows:
-            if any(len(cell) > MAX_CELL for cell in cells):
-                raise UserError(
-                    f"{self.name}, {self.unit} {line}: a text of more than {MAX_CELL:,} characters, which is the "
-                    "limit. Each row should hold a sentence and its translation."
-                )
+    def __post_init__(self, grid: Iterable[Row]) -> None:
+        self.widest = 0
+        self.rows = Spool(map(self.measure, grid))
+
+    def measure(self, row: Row) -> Row:
+        line, cells = row
+        self.widest = max(self.widest, len(cells))
+        if cells and max(map(len, cells)) > MAX_CELL:
+            raise UserError(
+                f"{self.place} {line}: a text of more than {MAX_CELL:,} characters, which is the limit. "
+                "Each row should hold a sentence and its translation."
+            )
+        return row
+
+    @property
+    def width(self) -> int:
+        return max(len(self.header), self.widest)
+
+    @property
+    def place(self) -> str:
+        return f"{self.name}, {self.unit}"
 
     def label(self, column: int) -> str:
         named = column < len(self.header) and self.header[column]
@@ -52,44 +68,52 @@ def from_grid(name: str, grid: Iterable[Row], columns: Sequence[str], unit: str,
 
     With a `fix`, a row with too many cells is an error, since a separator inside a text has shifted them.
     """
-    rows: list[Row] = []
-    skipped = []
-    for line, cells in grid:
-        cells = [cell.strip() for cell in cells]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            rows.append((line, cells))
-        else:
-            skipped.append((line, BLANK))
+    skipped, place = Drops(), f"{name}, {unit}"
+    widths, first_with = Counter[int](), dict[int, int]()
 
-    top = [index for index, (_, cells) in enumerate(rows[:MAX_TITLE_ROWS]) if is_header(cells, columns)]
+    def filled() -> Iterator[Row]:
+        for line, cells in grid:
+            cells = list(map(str.strip, cells))
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield line, cells
+            else:
+                skipped.add(BLANK, place, line)
+
+    head = list(islice(rest := filled(), HEAD_ROWS))
+    header, above = find_header(head, columns)
+    for line, _ in head[:above]:
+        skipped.add(Reason(f"above the {'header' if header else 'table'}"), place, line)
+
+    def body() -> Iterator[Row]:
+        for line, cells in chain(head[above + bool(header) :], rest):
+            if cells == header:
+                skipped.add(Reason("the header again"), place, line)
+            elif cells[-1].startswith("MiniTF: machine translation"):
+                skipped.add(MACHINE, place, line)
+            else:
+                widths[len(cells)] += 1
+                first_with.setdefault(len(cells), line)
+                yield line, cells
+
+    table = Table(name, body(), header, unit, skipped=skipped)
+    usual = max(len(header), next((width for width, _ in widths.most_common() if width > 1), 1))
+    for width, line in first_with.items():
+        if fix and width > usual:
+            raise UserError(f"{place} {line}: {width} cells where the other rows have {usual}. {fix}")
+    return table
+
+
+def find_header(head: list[Row], columns: Sequence[str]) -> tuple[Sequence[str], int]:
+    """The header, if there is one, and how many rows stand above the table."""
+    top = [index for index, (_, cells) in enumerate(head[:MAX_TITLE_ROWS]) if is_header(cells, columns)]
     if len(top) > 1 and top[1] == top[0] + 1:
         top.pop(0)  # group names, such as "Source" and "Target", above the columns' own
-    header: Sequence[str] = ()
     if top:
-        header = rows[top[0]][1]
-        skipped += [(line, Reason("above the header")) for line, _ in rows[: top[0]]]
-        skipped += [(line, Reason("the header again")) for line, cells in rows[top[0] + 1 :] if cells == header]
-        rows = [row for row in rows[top[0] + 1 :] if row[1] != header]
-
-    machine = {line for line, cells in rows if cells[-1].startswith("MiniTF: machine translation")}
-    skipped += [
-        (line, Reason("our own machine translation, with its note still there", harmless=True))
-        for line in sorted(machine)
-    ]
-    rows = [row for row in rows if row[0] not in machine]
-
-    widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
-    usual = max(len(header), widths.most_common(1)[0][0] if widths else 1)
-    if widths and not header:
-        titles = list(takewhile(lambda row: len(row[1]) == 1, rows[:MAX_TITLE_ROWS]))
-        skipped += [(line, Reason("above the table")) for line, _ in titles]
-        rows = rows[len(titles) :]
-    for line, cells in rows:
-        if fix and len(cells) > usual:
-            raise UserError(f"{name}, {unit} {line}: {len(cells)} cells where the other rows have {usual}. {fix}")
-    return Table(name, rows, header, unit, skipped=skipped)
+        return head[top[0]][1], top[0]
+    titles = list(takewhile(lambda row: len(row[1]) == 1, head[:MAX_TITLE_ROWS]))
+    return (), len(titles) if any(len(cells) > 1 for _, cells in head) else 0
 
 
 def is_header(cells: Sequence[str], columns: Sequence[str]) -> bool:
@@ -101,22 +125,25 @@ def is_header(cells: Sequence[str], columns: Sequence[str]) -> bool:
 
 def from_records(name: str, records: Iterable[tuple[int, Any]], unit: str) -> Table:
     """Records with named fields. A nested field, as in the Hub's `translation` column, becomes `translation.zh`."""
-    header: dict[str, None] = {}
-    rows: list[Row] = []
-    size = 0
-    for line, record in records:
+    header: dict[str, str] = {}
+
+    def as_row(line: int, record: Any) -> Row:
         if not isinstance(record, Mapping):
             raise UserError(f'{name}, {unit} {line}: expected a record such as {{"zh": "你好", "en": "Hello"}}.')
-        fields = {
-            key: str(cell) if isinstance(cell, str | int | float) else "" for key, cell in flatten(record).items()
-        }
-        header.update(dict.fromkeys(fields))
-        rows.append((line, [fields.get(key, "") for key in header]))
-        size += sum(map(len, fields.values())) + len(header)
-        check_rows(name, len(rows))
-        if size > MAX_BYTES:
-            raise UserError(f"{name} holds more than {MAX_BYTES // MB} MB of text, the limit for one source.")
-    return Table(name, rows, list(header), unit)
+        fields = {key: as_cell(cell) for key, cell in flatten(record).items()}
+        header.update(dict.fromkeys(fields, ""))
+        if len(header) > MAX_COLUMNS:
+            raise UserError(f"{name}, {unit} {line}: more than {MAX_COLUMNS:,} different fields, which is the limit.")
+        return line, list((header | fields).values())
+
+    table = Table(name, starmap(as_row, records), unit=unit)
+    table.header = list(header)
+    return table
+
+
+def as_cell(value: Any) -> str:
+    """Less the half characters that JSON can spell."""
+    return str(value).encode(errors="ignore").decode() if isinstance(value, str | int | float) else ""
 
 
 def flatten(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

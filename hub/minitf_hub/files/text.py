@@ -7,22 +7,21 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import chardet
 
 from minitf_hub.errors import UserError, first_line
 
 MB = 2**20
-MAX_BYTES = 256 * MB
-MAX_LINE_BYTES = 32 * MB  # generous, because a JSON or XML file is often all one line
-MAX_ROWS = 5_000_000
+BLOCK = 8 * MB
+MAX_BYTES = 1024 * MB  # of a file that can only be parsed whole
+MAX_LINE_BYTES = 32 * MB  # generous, because a JSON file is often all one line
 MAX_EXPANSION = 100  # text packs about 3 to 1, and XML up to 20 to 1
 MIN_CONFIDENCE = 0.05  # chardet gives one line of GBK more than this, and UTF-8 with a stray byte a tenth of it
 MODEL_SIGNS = ("checkpoint/lock", "checkpoint/state.safetensors", "tokenizer_config.json", "model.gguf")
-NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # bytes that don't decode arrive as surrogates
 
 
 def visible_files(folder: Path) -> list[Path]:
@@ -40,7 +39,10 @@ def visible_files(folder: Path) -> list[Path]:
 
 def check_size(name: object, size: int, packed: int) -> None:
     if size > MAX_BYTES:
-        raise UserError(f"{name} holds more than {MAX_BYTES // MB} MB, the limit for one file. Split it.")
+        raise UserError(
+            f"{name} holds more than {MAX_BYTES // MB:,} MB, the limit for a file that is read whole. Split it, or "
+            "save it as TSV, CSV, JSON Lines, Parquet or TMX, which have no limit."
+        )
     check_expansion(name, size, packed)
 
 
@@ -52,71 +54,88 @@ def check_expansion(name: object, size: int, packed: int) -> None:
         )
 
 
-def check_rows(name: object, rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise UserError(f"{name} has more than {MAX_ROWS:,} rows, which is the limit. Use a part of it.")
-
-
-def read_stream(stream: IO[bytes], name: object, packed: int = MAX_BYTES) -> bytes:
-    chunks, size, lines, line_bytes = [], 0, 0, 0
-    while chunk := stream.read(MB):
-        chunks.append(chunk)
-        size, lines = size + len(chunk), lines + chunk.count(b"\n")
-        last_break = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
-        line_bytes = line_bytes + len(chunk) if last_break < 0 else len(chunk) - last_break
-        if line_bytes > MAX_LINE_BYTES:
-            raise UserError(
-                f"{name}, line {lines + 1}: longer than {MAX_LINE_BYTES // MB} MB, the limit for a line. "
-                "Put each sentence or record on a line of its own."
-            )
-        check_size(name, size, packed)
-        check_rows(name, lines)
-    return b"".join(chunks)
-
-
-def read_bytes(path: Path) -> bytes:
-    with opened(path) as stream:
-        return read_stream(stream, path, packed=path.stat().st_size if path.suffix.lower() == ".gz" else MAX_BYTES)
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[Any]:
+def read_blocks(path: Path) -> Iterator[bytes]:
     """A file's bytes, unpacked if it is gzip."""
+    size, packed = 0, path.suffix.lower() == ".gz"
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            yield stream
+        with gzip.open(path) if packed else path.open("rb") as stream:
+            while block := stream.read(BLOCK):
+                if packed:  # against what has been read, so that a large bomb is refused as soon as a small one
+                    check_expansion(path, size := size + len(block), stream.fileobj.tell())  # type: ignore[union-attr]
+                yield block
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{path} can't be unpacked: {first_line(error)}. Download or pack it again.") from None
 
 
-def decode(data: bytes, name: object, encoding: str | None = None) -> tuple[str, str]:
-    """The text and its encoding."""
-    encoding = find_encoding(data, name, encoding)
-    try:
-        return data.decode(encoding).removeprefix("\ufeff"), encoding
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UserError(
-            f"{name}, line {line}: a broken character in {encoding}. The file was cut off, or it isn't all in that "
-            "encoding. Get the file again, or fix that line."
-        ) from None
+def read_bytes(path: Path) -> bytes:
+    check_size(path, size := path.stat().st_size, size)
+    data = bytearray()
+    for block in read_blocks(path):
+        data += block
+        check_size(path, len(data), len(data))
+    return bytes(data)
+
+
+class Decoder:
+    """Bytes to text, a block at a time. The first block that isn't plain ASCII settles the encoding."""
+
+    def __init__(self, name: object, encoding: str | None) -> None:
+        self.name, self.named, self.encoding, self.line = name, encoding, "utf-8", 1
+        self.codec: codecs.IncrementalDecoder | None = None
+
+    def __call__(self, blocks: Iterable[bytes]) -> Iterator[str]:
+        for data in chain(blocks, [b""]):
+            if self.codec is None and (self.named or not data.isascii() or b"\0" in data):
+                self.encoding = find_encoding(data, self.name, self.named)
+                self.codec = codecs.getincrementaldecoder(self.encoding)()
+            try:
+                text = self.codec.decode(data, final=not data) if self.codec else data.decode()
+            except UnicodeError as error:
+                line = self.line + data.count(b"\n", 0, getattr(error, "start", 0))
+                raise UserError(
+                    f"{self.name}, line {line}: a broken character in {self.encoding}. The file was cut off, or it "
+                    "isn't all in that encoding. Get the file again, fix that line, or give the right --encoding."
+                ) from None
+            yield text.removeprefix("\ufeff") if self.line == 1 else text
+            self.line += text.count("\n")
+
+
+def lines_of(texts: Iterable[str], name: object) -> Iterator[str]:
+    """As `split_lines` gives them, from a text that comes in blocks."""
+    rest, number, end = "", 1, ""
+    for text in texts:
+        end = end or next((each for each in "\n\r" if each in text), "")
+        whole, found, rest = (rest + text).rpartition(end or "\n")
+        lines = split_lines(whole + found) if found else []
+        number += len(lines)
+        if len(rest) > MAX_LINE_BYTES:
+            raise UserError(
+                f"{name}, line {number}: longer than {MAX_LINE_BYTES // MB} MB, the limit for a line. "
+                "Put each sentence or record on a line of its own."
+            )
+        yield from lines
+    if rest:
+        yield rest.removesuffix("\r").replace("\r", " ")
 
 
 def stream_lines(path: Path, encoding: str | None, longest: int) -> Iterator[str]:
-    """The lines of a text of any size, each with "\\n" as its end. A longer line than `longest` comes in parts."""
-    with opened(path) as stream:
-        encoding = find_encoding(stream.read(MB), path, encoding)
-    size, number, packed = 0, 1, path.stat().st_size
-    with opened(path) as stream, io.TextIOWrapper(stream, encoding, errors="surrogateescape") as text:
-        while line := text.readline(longest):
-            if NOT_TEXT.search(line):
-                raise UserError(
-                    f"{path}, line {number}: not text in {encoding}. Fix that line, or give the right --encoding."
-                )
-            size, number = size + len(line), number + line.endswith("\n")
-            if path.suffix.lower() == ".gz":
-                check_expansion(path, size, packed)
+    """The lines of running text, each with "\\n" as its end. A longer line than `longest` comes in parts."""
+    newlines, rest, number = io.IncrementalNewlineDecoder(None, translate=True), "", 1
+    for text in chain(Decoder(path, encoding)(read_blocks(path)), [None]):
+        *lines, rest = re.findall(
+            f".{{0,{longest - 1}}}\n|.{{1,{longest}}}", rest + newlines.decode(text or "", text is None)
+        ) or [""]
+        for line in filter(None, [*lines, rest] if text is None else lines):
+            if "\0" in line:
+                raise UserError(f"{path}, line {number}: not text. Fix that line, or give the right --encoding.")
+            number += line.endswith("\n")
             yield line.replace("\ufeff", "")
+
+
+def decode(data: bytes, name: object, encoding: str | None = None) -> tuple[str, str]:
+    """The text and its encoding."""
+    decoder = Decoder(name, encoding)
+    return "".join(decoder([data] * bool(data))), decoder.encoding
 
 
 def find_encoding(data: bytes, name: object, named: str | None) -> str:
@@ -153,22 +172,14 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def arriving_lines(stream: io.BufferedIOBase, name: object, encoding: str | None, longest: int) -> Iterator[list[str]]:
     """Whatever whole lines a pipe has, as soon as it has them."""
-    decoder, rest, number = None, "", 1
-    while True:
-        data = stream.read1(MB // 16)
-        if decoder is None and (encoding or not data.isascii() or b"\0" in data):  # until here, any encoding will do
-            decoder = codecs.getincrementaldecoder(find_encoding(data, name, encoding))()
-        try:
-            rest += (decoder.decode(data, final=not data) if decoder else data.decode()).replace("\ufeff", "")
-        except UnicodeDecodeError as error:
-            raise UserError(f"{name}, after line {number - 1}: a broken character in {error.encoding}.") from None
-        end = rest.rfind("\n") + 1 if data else len(rest)
+    rest, number = "", 1
+    for text in chain(Decoder(name, encoding)(iter(lambda: stream.read1(MB // 16), b"")), [None]):
+        rest += (text or "").replace("\ufeff", "")
+        end = len(rest) if text is None else rest.rfind("\n") + 1
         lines, rest = split_lines(rest[:end]) if end else [], rest[end:]
         check_lines([*lines, rest], name, longest, number)
         number += len(lines)
         yield from [lines] * bool(lines)
-        if not data:
-            return
 
 
 def check_lines(lines: Iterable[str], name: object, longest: int, first: int = 1) -> None:

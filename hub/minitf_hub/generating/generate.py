@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import torch
 from tokenizers.decoders import DecodeStream
 from transformers import (
     ContinuousBatchingConfig,
     GenerationConfig,
+    PreTrainedConfig,
     PreTrainedModel,
     PreTrainedTokenizerFast,
 )
@@ -16,7 +16,6 @@ from transformers import (
 from minitf_hub.errors import UserError
 from minitf_hub.generating.sampling import SAMPLED, Sampling
 from minitf_hub.translating.ctranslate2 import CTranslate2Model
-from modeling_minitf.configuration_minitf import MiniTFBaseConfig
 
 Show = Callable[[str], object]
 
@@ -36,16 +35,21 @@ class Streamer:
         self.backend, self.show, self.text = tokenizer.backend_tokenizer, show, ""
         self.stream = DecodeStream(ids=before or None, skip_special_tokens=True)
 
-    def put(self, ids: torch.Tensor) -> None:
-        if ids.ndim == 1 and (piece := self.stream.step(self.backend, int(ids))):  # the prompt comes as [batch, time]
+    def add(self, token: int) -> int:
+        if piece := self.stream.step(self.backend, token):
             self.text += piece
             self.show(piece)
+        return token
+
+    def put(self, ids: Any) -> None:
+        """`generate` calls this with a tensor. The prompt comes first, as [batch, time]."""
+        if ids.ndim == 1:
+            self.add(int(ids))
 
     def end(self) -> None:
         """`generate` calls this when it stops. Half a character is never shown."""
 
 
-@torch.inference_mode()
 def generate(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, prompt: list[int], sampling: Sampling, show: Show = len
 ) -> Generation:
@@ -53,21 +57,24 @@ def generate(
     context, streamer, ids = model.config.max_position_embeddings, Streamer(tokenizer, show, prompt), list(prompt)
     ends = end_tokens(model, tokenizer)
     while (left := len(prompt) + sampling.max_new_tokens - len(ids)) > 0:
-        window = torch.tensor([ids if len(ids) < context else ids[-max(1, context // 2) :]], device=model.device)
-        lengthened = model.generate(
-            input_ids=window,
-            attention_mask=torch.ones_like(window),
-            max_length=max(min(context, window.shape[1] + left), window.shape[1] + 1),
-            max_new_tokens=None,
-            eos_token_id=ends,
-            pad_token_id=ends[0],
-            streamer=streamer,
-            **sampling.options(),
-        )
-        ids += lengthened[0, window.shape[1] :].tolist()
+        window = ids if len(ids) < context else ids[-max(1, context // 2) :]
+        limit = {"max_length": max(min(context, len(window) + left), len(window) + 1), "max_new_tokens": None}
+        ids += complete(model, window, streamer, **limit, eos_token_id=ends, pad_token_id=ends[0], **sampling.options())
         if ids[-1] in ends:
             break
     return Generation(streamer.text, ids[len(prompt) :], ids[-1] in ends)
+
+
+def complete(model: PreTrainedModel, window: list[int], streamer: Streamer, **options: Any) -> list[int]:
+    """The tokens that follow, from one call of the model."""
+    if isinstance(model, CTranslate2Model):
+        return list(map(streamer.add, model.complete(window, **options)))
+    import torch  # not at the top, since a CTranslate2 export runs without it
+
+    with torch.inference_mode():
+        ids = torch.tensor([window], device=model.device)
+        output = model.generate(input_ids=ids, attention_mask=torch.ones_like(ids), streamer=streamer, **options)
+    return output[0, len(window) :].tolist()
 
 
 def generate_many(
@@ -76,6 +83,8 @@ def generate_many(
     """Continuous batching: a finished text's place goes to the next prompt. Each must fit the model's context."""
     if isinstance(model, CTranslate2Model) or not prompts or not matches_paged_attention(model):
         return [generate(model, tokenizer, prompt, sampling) for prompt in prompts]
+    import torch
+
     ends, settings = end_tokens(model, tokenizer), deepcopy(model.generation_config)
     settings.update(**sampling.options(), max_new_tokens=sampling.max_new_tokens, eos_token_id=ends)
     # Left alone, the cache would take most of the machine's free memory.
@@ -88,8 +97,8 @@ def generate_many(
     generations = []
     for prompt, result in zip(prompts, results, strict=True):
         streamer, ids = Streamer(tokenizer, len, prompt), result.generated_tokens
-        for token in torch.tensor(ids)[:, None]:
-            streamer.put(token)
+        for token in ids:
+            streamer.add(token)
         generations.append(Generation(streamer.text, ids, ids[-1] in ends))
     return generations
 
@@ -105,7 +114,7 @@ def end_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast) -> li
     return [token for token in dict.fromkeys(ends) if token is not None]
 
 
-def default_generation(config: MiniTFBaseConfig, chats: bool, ends: int | list[int] | None) -> GenerationConfig:
+def default_generation(config: PreTrainedConfig, chats: bool, ends: int | list[int] | None) -> GenerationConfig:
     """What a plain `model.generate` does. transformers' own default would stop after 20 tokens."""
     context = config.max_position_embeddings
     return GenerationConfig(

@@ -1,10 +1,10 @@
 """What `load` returns for a language model, and a conversation that stays within the model's context."""
 
+import secrets
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
-
-import torch
 
 from minitf_hub import load
 from minitf_hub.console import say
@@ -13,7 +13,7 @@ from minitf_hub.generating.generate import Show, generate
 from minitf_hub.generating.prompts import Message, encode_chat, encode_prompt
 from minitf_hub.generating.retrieval import Passage, with_passages
 from minitf_hub.generating.sampling import GREEDY, SAMPLED, Sampling
-from minitf_hub.loading import Loaded
+from minitf_hub.loaded import Loaded
 
 ANSWER_SHARE = 4  # history and passages leave at least a quarter of the context for the answer
 
@@ -42,12 +42,12 @@ def load_language_model(name: str, **options: Any) -> LanguageModel:
 
 
 def set_seed(seed: int | None) -> None:
-    if seed is None:
-        torch.seed()
-    elif 0 <= seed < 2**32:
-        torch.manual_seed(seed)
-    else:
+    """Of the engines that are in use. CTranslate2 takes only the one that it has at its first sample."""
+    if seed is not None and not 0 <= seed < 2**32:
         raise UserError(f"--seed is {seed}, but must be from 0 to {2**32 - 1}.")
+    for engine, setter in (("torch", "manual_seed"), ("ctranslate2", "set_random_seed")):
+        if library := sys.modules.get(engine):
+            getattr(library, setter)(secrets.randbits(32) if seed is None else seed)
 
 
 class Reply(NamedTuple):

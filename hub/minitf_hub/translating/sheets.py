@@ -86,7 +86,7 @@ def find_layout(document: Document, grid: Grid) -> Layout:
 def translate_delimited(document: Document) -> bytes:
     lines = split_lines(document.text)
     separator = find_separator(lines, document.suffix) or ("," if document.suffix == ".csv" else "\t")
-    plain = separator == "\t" and not has_quoting(document.text)
+    plain = separator == "\t" and not has_quoting(lines)
     grid = (
         [line.split("\t") for line in lines]
         if plain

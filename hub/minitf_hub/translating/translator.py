@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,10 @@ from minitf_hub import load
 from minitf_hub.errors import UserError
 from minitf_hub.files.pairs import Hints, Pair, read_corpus
 from minitf_hub.generating.sampling import beam_options
-from minitf_hub.loading import Loaded
+from minitf_hub.loaded import Loaded
+from minitf_hub.translating.ctranslate2 import CTranslate2Model
 from minitf_hub.translating.memory import Memory
-from modeling_minitf.decoding import generate_with
-from modeling_minitf.translation import Translation, direction_warning, translate
+from modeling_minitf.translation import Generate, Translation, direction_warning, translate
 
 Glossary = Mapping[str, str] | str | Path  # terms and their translations, or a file of them
 
@@ -35,13 +36,20 @@ class Translator(Loaded):
         memory = memory if isinstance(memory, Memory) else self.read_memory(memory or ())
         texts = [texts] if isinstance(texts, str) else list(texts)
         approved = list(map(memory.get, texts))
-        generate = generate_with(self.model, self.tokenizer, **beam_options(beams))
+        generate = self.search(beams)
         rest = [text for text, found in zip(texts, approved, strict=True) if found is None]
         made = iter(translate(rest, self.tokenizer, generate, terms))
         translations = [next(made) if found is None else Translation(found, from_memory=True) for found in approved]
         if warning := direction_warning(translations, self.tokenizer):
             warnings.warn(warning, WrongWayRound, stacklevel=2)
         return translations
+
+    def search(self, beams: int | None) -> Generate:
+        if isinstance(self.model, CTranslate2Model):
+            return partial(self.model.translate, **beam_options(beams))
+        from modeling_minitf.decoding import generate_with  # which imports torch
+
+        return generate_with(self.model, self.tokenizer, **beam_options(beams))
 
     def read_memory(self, sources: str | Path | Sequence[str | Path]) -> Memory:
         sources = [sources] if isinstance(sources, str | Path) else sources

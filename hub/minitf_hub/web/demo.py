@@ -14,12 +14,12 @@ from minitf_hub.generating.generate import generate
 from minitf_hub.generating.language_model import Conversation
 from minitf_hub.generating.prompts import Message, encode_prompt
 from minitf_hub.generating.sampling import GREEDY, SAMPLED, Sampling, beam_options
-from minitf_hub.loading import Loaded
+from minitf_hub.loaded import Loaded
 from minitf_hub.web.drawing import attention_html
 from minitf_hub.web.explain import CANDIDATES, Trace, trace
-from modeling_minitf.decoding import Hypothesis, generate_with
+from modeling_minitf.decoding import generate_with
 from modeling_minitf.marks import MARKS
-from modeling_minitf.translation import direction_warning, translate
+from modeling_minitf.translation import Hypothesis, direction_warning, translate
 
 MOST_CHARACTERS = 5000
 EXAMPLES = {

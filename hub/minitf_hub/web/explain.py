@@ -9,7 +9,7 @@ from transformers import PreTrainedTokenizerFast
 
 from minitf_hub.errors import UserError
 from minitf_hub.generating.prompts import encode_prompt
-from minitf_hub.loading import Loaded
+from minitf_hub.loaded import Loaded
 from minitf_hub.web.drawing import AttentionMap, attention_html
 
 MOST_TOKENS = 64  # beyond this, a picture can't be read

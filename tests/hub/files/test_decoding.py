@@ -1,11 +1,12 @@
 import gzip
-import io
 import zipfile
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from minitf_hub.errors import UserError
-from minitf_hub.files.text import MB, decode, read_stream
+from minitf_hub.files.text import MB, Decoder, decode, lines_of, split_lines
 
 from samples import ROWS, pairs_of, parquet, read, save, tsv
 
@@ -51,23 +52,18 @@ def test_a_one_byte_encoding_is_detected_or_can_be_named():
             read("a.tsv", encoding=wrong)
 
 
-class Endless(io.RawIOBase):
-    def __init__(self, pattern):
-        self.pattern, self.served = pattern, 0
-
-    def read(self, size):
-        self.served += size
-        return self.pattern * (size // len(self.pattern))
+def test_reading_stops_at_a_line_that_is_too_long():
+    blocks = iter(["a" * MB] * 100)
+    with pytest.raises(UserError, match="line 1: longer than 32 MB"):
+        list(lines_of(blocks, "a.tsv"))
+    assert len(list(blocks)) == 67
 
 
-@pytest.mark.parametrize(
-    ("pattern", "message", "most"), [(b"a", "line 1: longer than 32 MB", 34), (b"a\n", "5,000,000 rows", 11)]
-)
-def test_reading_stops_at_the_limit(pattern, message, most):
-    stream = Endless(pattern)
-    with pytest.raises(UserError, match=message):
-        read_stream(stream, "a.tsv")
-    assert stream.served <= most * MB
+@given(st.text("ab好\r\n", max_size=30), st.integers(1, 9))
+def test_lines_are_the_same_wherever_the_blocks_end(text, size):
+    data = f"first\n{text}".encode()
+    blocks = [data[:6], *(data[start : start + size] for start in range(6, len(data), size))]
+    assert list(lines_of(Decoder("a", "utf-8")(blocks), "a")) == split_lines(data.decode())
 
 
 def test_compression_bombs_are_refused():

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import json
+import re
 from html import escape
 from pathlib import Path
 
@@ -92,6 +93,23 @@ def test_every_format_and_ordinary_variation_gives_the_same_pairs(name):
     assert sum(origin.rows for origin in corpus.origins) == len(PAIRS) + corpus.drops.counts.total()
 
 
+@pytest.mark.parametrize("name", [name for name in FILES if name != "gbk.csv"])
+def test_a_file_of_many_blocks_gives_the_same_pairs(name, monkeypatch):
+    monkeypatch.setattr("minitf_hub.files.text.BLOCK", 170)
+    monkeypatch.setattr("minitf_hub.files.spool.CHUNK", 3)
+    monkeypatch.setattr("minitf_hub.files.spool.IN_MEMORY", 1)
+    assert pairs_of(read(save(name, FILES[name]))) == PAIRS
+
+
+def test_a_tsvs_quoting_is_seen_however_late_it_begins():
+    pairs = [*[("你好", "Hello")] * 2046, ("他说", 'He said\n"no"'), ("再见", "Bye")]
+    assert pairs_of(read(save("a.tsv", quoted([("zh", "en"), *pairs], delimiter="\t"))))[-2] == ("他说", 'He said "no"')
+
+
+def test_a_memorys_source_language_comes_first_wherever_it_stands():
+    assert read(save("a.tmx", re.sub('srclang="[^"]*"', 'srclang="en"', tmx(PAIRS)))).pairs[0][:2] == PAIRS[0][::-1]
+
+
 def test_big5_is_read():
     pairs = [
         ("我們明天去圖書館。", "We go to the library."),
@@ -152,7 +170,9 @@ def test_fuzzy_and_untranslated_units_are_dropped_and_counted():
 def test_an_xml_entity_never_reads_a_local_file(tmp_path):
     (tmp_path / "secret").write_text("password", encoding="utf-8")
     doctype = f'<!DOCTYPE tmx [<!ENTITY x SYSTEM "{(tmp_path / "secret").as_uri()}">]><tmx '
-    assert "password" not in str(read(save("a.tmx", tmx(PAIRS).replace("<tmx ", doctype).replace("null", "&x;"))).pairs)
+    assert "password" not in str(
+        read(save("a.tmx", tmx(PAIRS).replace("<tmx ", doctype).replace("null", "&x;"))).pairs[:]
+    )
 
 
 @pytest.mark.parametrize(

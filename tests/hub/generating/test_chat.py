@@ -100,7 +100,7 @@ def test_chat_lists_the_sources_that_went_into_the_prompt(instructed, monkeypatc
     done = minitf("chat", "model", "the horse", "--docs", "docs", "--max-new-tokens", 3).succeeded()
     assert done.out.endswith(f"Sources:\n  {Path('docs/more/a.md')}:3\n")
     assert "isn't from the documents" in minitf("chat", "model", "fish", "--docs", "docs").succeeded().err
-    minitf("chat", "model", "fish", "--docs", "missing").refused("no such folder")
+    minitf("chat", "model", "fish", "--docs", "missing").refused("missing: no such")
     monkeypatch.setitem(sys.modules, "bm25s", None)
     minitf("chat", "model", "fish", "--docs", "docs").refused('pip install -e ".[rag]"')
 

@@ -53,7 +53,7 @@ def test_every_command_has_help(command):
         ("train --data a.tsv --data b.tsv", "given twice"),
         ("train --data missing.tsv", "missing.tsv: no such file"),
         ("translate nowhere 你好", "no such folder"),
-        ("translate nowhere --beams 0", "--beams is 0"),
+        ("translate . --beams 0", "--beams is 0"),
     ],
 )
 def test_a_mistake_gets_a_message_and_leaves_no_run_behind(arguments, phrase):

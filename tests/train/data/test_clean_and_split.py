@@ -1,4 +1,5 @@
 import random
+import zlib
 
 import pytest
 from hypothesis import given
@@ -8,7 +9,7 @@ from minitf_hub.errors import UserError
 from minitf_hub.files.drops import Drops
 from minitf_hub.files.pairs import Corpus, Pair
 from minitf_train.data.clean import clean
-from minitf_train.data.split import sentence_keys, split
+from minitf_train.data.split import linked_groups, sentence_keys, split
 from minitf_train.recipes.schema import Split
 
 from running import minitf
@@ -104,3 +105,15 @@ def test_a_corpus_too_small_or_too_entangled_to_split_is_refused(pairs):
     corpus = corpus_of(pairs)
     with pytest.raises(UserError, match="too small to split"):
         split(corpus.pairs, None, None, KEYS, Split(10, 10), corpus.drops)
+
+
+@given(st.lists(st.tuples(st.integers(0, 40), st.integers(30, 90)), min_size=1, max_size=40), st.integers(1, 9))
+def test_groups_are_the_small_connected_components_by_their_least_keys_checksum(numbers, largest):
+    examples, components = [(str(a), str(b)) for a, b in numbers], []
+    for keys in map(set, examples):
+        linked = [each for each in components if each & keys]
+        components = [each for each in components if each not in linked] + [keys.union(*linked)]
+    components.sort(key=lambda keys: zlib.crc32(min(keys).encode()))
+    expected = [[at for at, example in enumerate(examples) if example[0] in keys] for keys in components]
+    found = [list(group) for group in linked_groups(examples, tuple, largest)]
+    assert found == [group for group in expected if len(group) <= largest]

@@ -74,7 +74,7 @@ def test_a_record_without_text_names_its_line_and_its_fields():
 
 def test_broken_bytes_are_refused_with_their_line_and_a_gzip_bomb_by_its_size():
     Path("cut.txt").write_bytes(CHINESE.encode()[:-3])
-    with pytest.raises(UserError, match=r"cut\.txt, line 720: not text in utf-8"):
+    with pytest.raises(UserError, match=r"cut\.txt, line 720: a broken character in utf-8"):
         documents("cut.txt")
     Path("bomb.txt.gz").write_bytes(gzip.compress(b"a" * 20_000_000))
     with pytest.raises(UserError, match="unpacks to more than 100 times"):
@@ -114,7 +114,9 @@ def test_training_windows_have_no_padding_and_move_between_epochs():
     assert all((packed.collate(rows)["shift_labels"] > 0).all() for rows in epochs)
 
 
-def test_a_corpus_is_read_and_batched_without_being_held_in_memory():
+def test_a_corpus_is_read_and_batched_without_being_held_in_memory(monkeypatch):
+    monkeypatch.setattr("minitf_hub.files.text.BLOCK", 2**18)
+    monkeypatch.setattr("minitf_hub.files.spool.CHUNK", 64)
     Path("large.txt").write_text(toy_text().replace("\n", " ") * 1000, encoding="utf-8")
     np.zeros(5_000_000, "<i4").tofile("tokens")
     tracemalloc.start()

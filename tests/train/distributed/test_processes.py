@@ -3,13 +3,14 @@
 import shutil
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from torch.testing import assert_close
 
 from minitf_train import loop
 
-from launching import SAME_BATCHES, assert_same_within_rounding, launch
+from launching import SAME_BATCHES, assert_same_within_rounding, free_port, launch
 from running import QUICK, ROOT, TINY, in_process, minitf, results_of, weights_of
 
 SECOND_PROCESS_CRASHES = """
@@ -93,3 +94,17 @@ print(*(find_spec(name).origin for name in ("minitf_train", "minitf_hub", "model
 """
     origins = in_process(sys.executable, "-c", code, "--minutes", 0).succeeded().out.splitlines()
     assert len(origins) == 3 and all(origin.startswith(str(tmp_path / "clone")) for origin in origins)
+
+
+def test_two_nodes_train_the_model_that_one_process_does(toy_file):
+    flags, port = ("--data", toy_file, *SAME_BATCHES), free_port()
+
+    def node(rank):
+        nodes = ("--multi_gpu", "--num_machines", 2, "--num_processes", 2, "--machine_rank", rank)
+        return launch(*flags, "--output-dir", "two", launcher=nodes, port=port).succeeded()
+
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(node, (0, 1))
+    assert "2 processes" in first.err and "BLEU" not in second.out
+    minitf("train", *flags, "--output-dir", "one").succeeded()
+    assert_same_within_rounding("two", "one")

@@ -11,7 +11,6 @@ from importlib.metadata import version
 from keyword import iskeyword
 
 from minitf_hub.errors import MainProcessFailed, UserError, is_disk_full, is_out_of_memory
-from minitf_train.cli.allocator import reuse_memory
 
 # Each has its flags in flags.py, and its `run` in a file of its name, which is imported only after the flags are read.
 COMMANDS = {
@@ -77,10 +76,11 @@ def run(argv: list[str]) -> None:
         close = get_close_matches(name, COMMANDS, n=1)
         raise UserError(f"There is no command {name!r}. " + (f"Did you mean {close[0]!r}?" if close else f"\n{USAGE}"))
 
-    reuse_memory()
     from minitf_train.cli.flags import parse
+    from minitf_train.cli.startup import start
 
     options = parse(name, arguments)
+    start(name, options if isinstance(options, dict) else vars(options))
     import_module(f"minitf_train.cli.{name}{'_' * iskeyword(name)}").run(options)
 
 

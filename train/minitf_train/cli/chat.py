@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from minitf_hub.console import say, show
 from minitf_hub.errors import UserError
-from minitf_hub.files.text import decode, read_stream, split_lines
+from minitf_hub.files.text import BLOCK, Decoder, lines_of
 from minitf_hub.generating.language_model import Conversation, load_language_model, set_seed
 from minitf_hub.generating.retrieval import index_folder
 from minitf_train.cli import from_argument
@@ -14,8 +14,8 @@ from minitf_train.cli.flags import Chat
 
 def run(options: Chat) -> None:
     sampling = options.sampling()
-    set_seed(options.seed)
     conversation = Conversation(load_language_model(options.model, **options.loading()))
+    set_seed(options.seed)
     index = index_folder(options.docs, options.encoding) if options.docs else None
     typing = options.message is None and sys.stdin.isatty()
     for message in filter(None, map(str.strip, typed() if typing else given(options))):
@@ -39,7 +39,8 @@ def run(options: Chat) -> None:
 
 def given(options: Chat) -> list[str]:
     if options.message is None:
-        return split_lines(decode(read_stream(sys.stdin.buffer, "the input"), "the input", options.encoding)[0])
+        blocks = iter(lambda: sys.stdin.buffer.read(BLOCK), b"")
+        return list(lines_of(Decoder("the input", options.encoding)(blocks), "the input"))
     if not options.message.strip():
         raise UserError("The message is empty. Leave it out to chat line by line.")
     return [from_argument(options.message)]

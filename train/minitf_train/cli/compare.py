@@ -2,7 +2,7 @@
 
 from minitf_hub.console import say, show
 from minitf_hub.errors import UserError
-from minitf_hub.files.output import check_output, write_new
+from minitf_hub.files.output import write_new
 from minitf_train.cli.flags import Compare
 from minitf_train.doctor.comparison import Comparison
 from minitf_train.doctor.examination import read_run
@@ -11,7 +11,6 @@ from minitf_train.doctor.examination import read_run
 def run(options: Compare) -> None:
     if len(options.runs) < 2:
         raise UserError("Name two runs or more, the baseline first: minitf compare runs/translate runs/translate-2")
-    check_output(options.output)
     comparison = Comparison([read_run(folder) for folder in options.runs])
     show(f"{comparison}\n")
     if options.output:

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain
 
 import numpy as np
 
 from minitf_hub.console import show
 from minitf_hub.errors import UserError
 from minitf_hub.files.drops import Drops
-from minitf_hub.files.output import check_output, write_new, write_tsv
+from minitf_hub.files.output import write_new, write_tsv
 from minitf_hub.files.pairs import Hints, read_corpus
 from minitf_train.cli.flags import Data
 from minitf_train.data.clean import clean
@@ -21,23 +21,23 @@ SAMPLES = 5
 def run(options: Data) -> None:
     if not options.sources:
         raise UserError("Name a source, as in: minitf data pairs.tsv")
-    check_output(options.output)
     {"translate": show_pairs, "lm": show_text, "instruct": show_instructions}[options.recipe](options)
 
 
 def show_pairs(options: Data) -> None:
     hints = Hints((options.source_lang, options.target_lang), options.columns or (), options.encoding, flagged=True)
     corpus = read_corpus(options.sources, hints)
-    pairs = [(pair.source, pair.target) for pair in clean(corpus)]
+    pairs = clean(corpus)
     if not pairs:
         raise UserError(f"No usable pairs in {corpus}")
+    sizes = np.fromiter(((len(pair.source), len(pair.target)) for pair in pairs), (np.int32, 2))
     lengths = {
-        side: {f"p{rank}": round(np.percentile(list(map(len, texts)), rank)) for rank in PERCENTILES}
-        for side, texts in zip(("source", "target"), zip(*pairs, strict=True), strict=True)
+        side: {f"p{rank}": round(np.percentile(sizes[:, at], rank)) for rank in PERCENTILES}
+        for at, side in enumerate(("source", "target"))
     }
-    samples = pairs[:: (len(pairs) - 1) // SAMPLES + 1]
+    samples = [pair[:2] for pair in pairs[:: (len(pairs) - 1) // SAMPLES + 1]]
     if options.output:
-        write_tsv(options.output, [corpus.languages, *pairs])
+        write_tsv(options.output, chain([corpus.languages], (pair[:2] for pair in pairs)))
 
     if options.json:
         report = {
@@ -62,8 +62,8 @@ def show_text(options: Data) -> None:
     from minitf_train.data.text import Text
 
     text = Text(options.sources, options.columns or (), options.encoding, "data")
-    facts = {"documents": sum(1 for _ in text.documents()), "characters": text.characters, "bytes": text.bytes}
-    samples = islice(text.documents(), 0, None, (facts["documents"] - 1) // SAMPLES + 1)
+    facts = {"documents": len(text.spool), "characters": text.characters, "bytes": text.bytes}
+    samples = text.spool[:: (facts["documents"] - 1) // SAMPLES + 1]
     show_records(
         options, facts, Drops(), ({"text": each} for each in text.documents()), [each[:200] for each in samples]
     )
@@ -93,7 +93,7 @@ def show_records(
     options: Data, facts: dict[str, int], drops: Drops, records: Iterable[object], samples: list[str]
 ) -> None:
     if options.output:
-        write_new(options.output, "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records).encode())
+        write_new(options.output, ((json.dumps(each, ensure_ascii=False) + "\n").encode() for each in records))
     if options.json:
         print(json.dumps(facts | {"dropped": drops.as_json(), "samples": samples}, ensure_ascii=False, indent=2))
     else:

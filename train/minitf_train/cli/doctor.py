@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 
 from minitf_hub.console import say
-from minitf_hub.files.output import check_output, write_new
+from minitf_hub.files.output import write_new
 from minitf_train.cli.flags import Doctor
 from minitf_train.doctor.examination import examine, model_so_far, read_run
 from minitf_train.doctor.finding import describe
@@ -12,7 +12,6 @@ from minitf_train.doctor.report import render_report
 
 
 def run(options: Doctor) -> None:
-    check_output(options.output)
     found = read_run(options.run)
     findings = examine(found, *model_so_far(options.run, found, options.device, options.trust_remote_code))
     step = found.log[-1]["step"] if found.log else 0

@@ -8,10 +8,10 @@ from typing import Any
 from minitf_hub import load
 from minitf_hub.console import say
 from minitf_hub.errors import UserError
-from minitf_hub.files.output import check_output, write_tsv
+from minitf_hub.files.output import write_tsv
 from minitf_hub.files.pairs import Hints, read_corpus
 from minitf_hub.generating.prompts import add_chat_template
-from minitf_hub.loading import Loaded
+from minitf_hub.loaded import Loaded
 from minitf_hub.translating.translator import Translator
 from minitf_train.cli.flags import Evaluate
 from minitf_train.data.clean import scorable
@@ -28,7 +28,6 @@ Scored = tuple[dict[str, Any], str]  # the scores, and the same in words
 def run(options: Evaluate) -> None:
     if not options.data:
         raise UserError("--data needs at least one source.")
-    check_output(options.output)
     loaded = load(options.model, **options.loading())
     if isinstance(loaded, Translator):
         scores, summary = score_translator(loaded, options)

@@ -4,7 +4,7 @@ import io
 
 from minitf_hub import load
 from minitf_hub.errors import UserError
-from minitf_hub.files.output import check_output, write_new
+from minitf_hub.files.output import write_new
 from minitf_hub.web.drawing import draw_attention
 from minitf_train.cli import from_argument
 from minitf_train.cli.flags import Explain
@@ -13,7 +13,6 @@ FORMATS = (".png", ".svg", ".pdf")
 
 
 def run(options: Explain) -> None:
-    check_output(options.output)
     if options.output.suffix.lower() not in FORMATS:
         raise UserError(f"--output {options.output} should end in one of {' '.join(FORMATS)}.")
     trace = load(options.model, **options.loading()).explain(from_argument(options.text))

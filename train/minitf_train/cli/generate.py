@@ -6,13 +6,13 @@ from pathlib import Path
 
 from minitf_hub.console import say, show
 from minitf_hub.errors import UserError
-from minitf_hub.files.output import check_output, write_new
+from minitf_hub.files.output import write_new
 from minitf_hub.files.text import read_text, split_lines
 from minitf_hub.generating.generate import generate_many
 from minitf_hub.generating.language_model import load_language_model, set_seed
 from minitf_hub.generating.prompts import encode_prompt
 from minitf_hub.generating.sampling import Sampling
-from minitf_hub.loading import Loaded
+from minitf_hub.loaded import Loaded
 from minitf_train.cli import from_argument, refuse_file_names
 from minitf_train.cli.flags import Generate
 
@@ -21,7 +21,6 @@ def run(options: Generate) -> None:
     if (options.input and options.prompt) or (options.output and not options.input):
         raise UserError("Give either a prompt, or --input with or without --output.")
     refuse_file_names([options.prompt])
-    check_output(options.output)
     sampling, prompt = options.sampling(), from_argument(options.prompt)
     loaded = load_language_model(options.model, **options.loading())
     if options.input:

@@ -10,7 +10,7 @@ from itertools import chain
 from minitf_hub.console import say
 from minitf_hub.errors import UserError
 from minitf_hub.files.formats import unpacked_name
-from minitf_hub.files.output import check_output, create, write_new
+from minitf_hub.files.output import create, write_new
 from minitf_hub.files.text import arriving_lines, check_lines, read_bytes, read_text, split_lines
 from minitf_hub.generating.sampling import beam_options
 from minitf_hub.translating.document import Document, is_doubtful
@@ -28,7 +28,6 @@ def run(options: Translate) -> None:
     if options.texts and options.input:
         raise UserError("Give either texts or --input, and not both.")
     refuse_file_names(options.texts)
-    check_output(options.output)
     beam_options(options.beams)  # fail now, and not after loading
     translate_file = translator_for(options.input, options.output)
     if translate_file and options.json:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import regex
 
 from minitf_hub.files.pairs import Pair
+from minitf_hub.files.spool import take
 from minitf_train.data.dictionary import MeaningFinder
 from modeling_minitf import MiniTFTokenizer
 from modeling_minitf.marks import MARKS, SIGNS
@@ -37,9 +38,8 @@ def marked_variants(pairs: Sequence[Pair], tokenizer: MiniTFTokenizer, seed: int
     """A pair's number, which variant this is, and its text. 1 is as `translate` would mark it, and 2 has more marks."""
     rng = random.Random(seed)
     numbers = sorted(rng.sample(range(len(pairs)), min(len(pairs), MOST_PAIRS)))
-    linker = Linker([pairs[number] for number in numbers], tokenizer)
-    for at, number in enumerate(numbers):
-        pair = pairs[number]
+    linker = Linker(take(pairs, numbers), tokenizer)
+    for at, (number, pair) in enumerate(zip(numbers, linker.pairs, strict=True)):
         if regex.search("[①-⓿]", pair.source + pair.target):
             continue
         needed, spare = linker.links(at)

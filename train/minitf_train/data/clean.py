@@ -1,9 +1,12 @@
 """Which pairs count as the same, and which would teach the model nothing, or something wrong."""
 
 import unicodedata
+from array import array
+from collections.abc import Sequence
 from functools import cache
 from statistics import median
 
+import numpy as np
 from opencc import OpenCC
 
 from minitf_hub.errors import UserError
@@ -21,11 +24,11 @@ WIDTH_FORMS = (0x3000, *range(0xFF01, 0xFFEF))
 VARIANTS = {"著": "着", "妳": "你", "牠": "它"}
 
 
-def clean(corpus: Corpus) -> list[Pair]:
+def clean(corpus: Corpus) -> Sequence[Pair]:
     """The pairs worth training on. The others are counted in `corpus.drops`."""
     folding = str.maketrans(folding_for(corpus.languages[0]))
     usual_ratio = median(length_ratio(pair) for pair in corpus.pairs[:: max(1, len(corpus.pairs) // 10_000)])
-    seen = set()
+    hashes = array("q")  # 8 bytes a pair, where a set of them would take hundreds
 
     def fault(pair: Pair) -> Reason | None:
         if not pair.source or not pair.target:
@@ -34,20 +37,20 @@ def clean(corpus: Corpus) -> list[Pair]:
             return Reason(f"longer than {MAX_CHARACTERS:,} characters", too_long=True)
         if not 1 / MAX_LENGTH_RATIO <= length_ratio(pair) / usual_ratio <= MAX_LENGTH_RATIO:
             return Reason("one side is far longer than the other")
-        key = (pair.source.translate(folding), pair.target)
-        if key in seen:
-            return DUPLICATE
-        seen.add(key)
+        hashes.append(hash((pair.source.translate(folding), pair.target)))
         return None
 
-    return corpus.drops.sift(corpus.pairs, fault)
+    pairs = corpus.drops.sift(corpus.pairs, fault)
+    is_first = np.zeros(len(pairs), bool)
+    is_first[np.unique(hashes, return_index=True)[1]] = True
+    return corpus.drops.keep(pairs, is_first, DUPLICATE)
 
 
 def scorable(corpus: Corpus) -> list[Pair]:
     """A test set is scored whole, but for the rows that have nothing to score against."""
     if not (pairs := corpus.drops.sift(corpus.pairs, lambda pair: None if pair.source and pair.target else EMPTY)):
         raise UserError(f"No row has both a source and a reference: {corpus}")
-    return pairs
+    return list(pairs)
 
 
 def length_ratio(pair: Pair) -> float:

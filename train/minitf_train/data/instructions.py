@@ -195,6 +195,9 @@ class InstructionDataset:
     def mean_length(self) -> float:
         return float(self.lengths[:, 1].mean())
 
+    def sample(self, count: int) -> "InstructionDataset":
+        return self
+
     def batches(self, batch: ResolvedBatch, rng: np.random.Generator) -> list[np.ndarray]:
         return batches_by_length(self.lengths, rng.permutation(len(self)), batch.tokens, rng)
 

@@ -1,58 +1,89 @@
-"""Tokenized sentence pairs."""
+"""Tokenized sentence pairs, in a file. Only their places and lengths are in memory."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor
 
 from minitf_hub.files.pairs import Pair
-from minitf_train.data.batches import batches_by_length
+from minitf_hub.files.spool import chunks
+from minitf_train.data.batches import TOKEN, batches_by_length
 from minitf_train.recipes.schema import ResolvedBatch
 from modeling_minitf.loss import IGNORE
 from modeling_minitf.tokenization_minitf import MiniTFTokenizer
 
-CHUNK = 10_000
 MIN_POSITIONS = 128
+OTHERS_AT_THE_END = 0.2  # of their weight, so that their words aren't forgotten
 FORM_SHARES = (0.6, 0.25, 0.15)  # plain, as `translate` marks it, and with more marks
 
 
+@dataclass(frozen=True)
 class PairDataset:
-    """A table of encoded pairs. Each epoch shows one form of each pair: the plain one, or one with marks."""
+    """Each epoch shows one form of each pair: the plain one, or one with marks. A row is one such form."""
 
-    def __init__(self, table: pa.Table, pad_id: int, bos_id: int) -> None:
-        self.table, self.pad_id, self.bos_id = table, pad_id, bos_id
-        self.columns = [table[name].combine_chunks() for name in ("input_ids", "labels")]
-        self.lengths = np.stack([column.value_lengths().to_numpy() for column in self.columns], axis=1)  # [rows, 2]
-        self.forms = np.arange(len(table))[:, None]  # [pairs, forms]: the row of each
-        self.shown = np.ones(len(table))  # how often an epoch shows each pair, on average
+    path: Path
+    starts: np.ndarray  # [rows]: where its source begins in the file. Its target follows.
+    lengths: np.ndarray  # [rows, 2]: of its source and its target
+    forms: np.ndarray  # [pairs, forms]: the row of each
+    shown: np.ndarray  # [pairs]: how often an epoch shows each, on average
+    pad_id: int
+    bos_id: int
 
     @classmethod
-    def encode(cls, pairs: Sequence[Pair], tokenizer: MiniTFTokenizer) -> "PairDataset":
-        schema = pa.schema(dict.fromkeys(("input_ids", "labels"), pa.list_(pa.int32())))
-        chunks = []
-        for start in range(0, len(pairs), CHUNK):
-            sources, targets, *_ = map(list, zip(*pairs[start : start + CHUNK], strict=True))
-            ids = tokenizer(sources, text_target=targets, return_attention_mask=False, verbose=False)
-            chunks.append(pa.RecordBatch.from_pydict(dict(ids), schema))
-        return cls(pa.Table.from_batches(chunks, schema), tokenizer.pad_token_id, tokenizer.bos_token_id)
+    def encode(cls, pairs: Iterable[Pair], tokenizer: MiniTFTokenizer, path: Path) -> "PairDataset":
+        """The tokens go to the end of the file, so datasets can share one, and then be joined."""
+        backends, counted = (tokenizer.source.backend_tokenizer, tokenizer.backend_tokenizer), [np.zeros(0, np.int32)]
+        for backend in backends:  # they keep the options of the last call
+            backend.no_padding()
+            backend.no_truncation()
+        with path.open("ab") as file:
+            first = file.tell() // TOKEN.itemsize
+            for chunk in chunks(pairs):
+                sources = backends[0].encode_batch_fast([tokenizer.fold(pair.source) for pair in chunk])
+                targets = backends[1].encode_batch_fast([pair.target for pair in chunk])
+                ids = [side.ids for sides in zip(sources, targets, strict=True) for side in sides]
+                file.write(np.fromiter(chain.from_iterable(ids), TOKEN).tobytes())
+                counted.append(np.fromiter(map(len, ids), np.int32))
+        lengths = np.concatenate(counted).reshape(-1, 2)
+        totals, forms = lengths.sum(axis=1), np.arange(len(lengths), dtype=np.int32)[:, None]
+        starts = first + totals.cumsum() - totals
+        return cls(path, starts, lengths, forms, np.ones(len(forms)), tokenizer.pad_token_id, tokenizer.bos_token_id)
 
     def select(self, keep: np.ndarray) -> "PairDataset":
-        return PairDataset(self.table.filter(keep), self.pad_id, self.bos_id)
+        """Of a dataset without variants."""
+        kept = {name: getattr(self, name)[keep] for name in ("starts", "lengths", "shown")}
+        return replace(self, forms=self.forms[: keep.sum()], **kept)
+
+    def joined(self, other: "PairDataset") -> "PairDataset":
+        other = replace(other, forms=other.forms + len(self.starts))
+        names = ("starts", "lengths", "forms", "shown")
+        starts, lengths, forms, shown = (np.concatenate([getattr(self, name), getattr(other, name)]) for name in names)
+        return replace(self, starts=starts, lengths=lengths, forms=forms, shown=shown)
 
     def with_variants(self, variants: "PairDataset", numbers: np.ndarray, forms: np.ndarray) -> "PairDataset":
         """Each row of `variants` is a form of the pair with its number. A form that is missing is the one before."""
-        both = PairDataset(pa.concat_tables([self.table, variants.table]), self.pad_id, self.bos_id)
         rows = np.repeat(self.forms, len(FORM_SHARES), axis=1)
         for form in range(1, len(FORM_SHARES)):
-            rows[numbers[forms == form], form:] = len(self.table) + np.flatnonzero(forms == form)[:, None]
-        both.forms, both.shown = rows, self.shown
-        return both
+            rows[numbers[forms == form], form:] = len(self.starts) + np.flatnonzero(forms == form)[:, None]
+        return replace(self.joined(variants), forms=rows, shown=self.shown)
+
+    def sample(self, count: int) -> "PairDataset":
+        every = len(self) // count + 1
+        return replace(self, forms=self.forms[::every], shown=self.shown[::every])
+
+    def ending(self, lesser: np.ndarray) -> "PairDataset":
+        """For the end of a run: as many pairs, but few of the `lesser` ones. Rehearsed pairs come after that mask."""
+        shown = self.shown.copy()
+        shown[: len(lesser)][lesser] *= OTHERS_AT_THE_END
+        return replace(self, shown=shown * self.shown.sum() / shown.sum())
 
     def __len__(self) -> int:
-        return round(self.shown.sum())
+        return max(1, round(self.shown.sum()))
 
     @property
     def context(self) -> int:
@@ -65,12 +96,14 @@ class PairDataset:
         return float(self.lengths.mean())
 
     def batches(self, batch: ResolvedBatch, rng: np.random.Generator) -> list[np.ndarray]:
-        pairs, form = np.arange(len(self.forms)), np.zeros(1, int)
+        pairs, form = np.arange(len(self.forms), dtype=np.int32), np.zeros(1, int)
         if (self.shown != 1).any():  # spaced evenly over the running total, so that every epoch is as long
             shuffled = rng.permutation(pairs)
-            pairs = shuffled[np.searchsorted(self.shown[shuffled].cumsum(), np.arange(len(self)) + 0.4)]
+            pairs = shuffled[
+                np.searchsorted(self.shown[shuffled].cumsum(), np.arange(len(self)) + 0.4).clip(max=len(pairs) - 1)
+            ]
         if self.forms.shape[1] > 1:
-            form = rng.choice(len(FORM_SHARES), len(pairs), p=FORM_SHARES)
+            form = rng.choice(len(FORM_SHARES), len(pairs), p=FORM_SHARES).astype(np.int8)
         order = rng.permutation(self.forms[pairs, form])
         if batch.pairs:
             return np.split(order, range(batch.pairs, len(order), batch.pairs))
@@ -93,7 +126,7 @@ class PairDataset:
         }
 
     def padded(self, side: int, rows: np.ndarray, filler: int) -> Tensor:
-        lengths = self.lengths[rows, side]
-        ids = np.full((len(rows), lengths.max()), filler, dtype=np.int64)
-        ids[np.arange(ids.shape[1]) < lengths[:, None]] = self.columns[side].take(rows).flatten().to_numpy()
-        return torch.from_numpy(ids)
+        lengths, starts = self.lengths[rows, side], self.starts[rows] + side * self.lengths[rows, 0]
+        time = np.arange(lengths.max())
+        ids = np.memmap(self.path, TOKEN, mode="r").take(starts[:, None] + time, mode="clip")
+        return torch.from_numpy(np.where(time < lengths[:, None], ids, filler).astype(np.int64))

@@ -1,5 +1,7 @@
 """Pairs of a base model's old domain. Mixed into a fine-tune, they keep it from forgetting."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from minitf_hub.card import credited_datasets
@@ -10,7 +12,7 @@ from minitf_hub.files.languages import primary
 from minitf_hub.files.pairs import Hints, Pair, read_corpus
 from minitf_hub.files.sources import is_local
 from minitf_hub.layout import RECIPE_FILE
-from minitf_hub.loading import Loaded
+from minitf_hub.loaded import Loaded
 from minitf_hub.translating.translator import Translator
 from minitf_train.data.clean import clean
 from minitf_train.data.split import Splits, sentence_keys, split
@@ -22,7 +24,7 @@ MADE_UP, HELD_OUT = 12_000, 500  # sentences
 WORDS = (2, 9)  # tokens in a made-up sentence
 
 
-def old_domain(base: Loaded, seed: int) -> Splits[list[Pair]]:
+def old_domain(base: Loaded, seed: int) -> Splits[Sequence[Pair]]:
     """The base's public corpus, split as the base split it, or else what the base makes of made-up sentences."""
     if names := public_sources(base):
         try:

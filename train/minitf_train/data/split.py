@@ -2,14 +2,17 @@
 
 import re
 import zlib
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from array import array
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+import numpy as np
 
 from minitf_hub.errors import UserError
 from minitf_hub.files.drops import HELD_OUT, Drops
 from minitf_hub.files.pairs import Pair
+from minitf_hub.files.spool import subset, take
 from minitf_train.data.clean import folding_for
 from minitf_train.recipes.schema import Split
 
@@ -41,33 +44,34 @@ def sentence_keys(languages: tuple[str, str]) -> Keys[Pair]:
 
 
 def split(
-    examples: list[Example],
-    valid: list[Example] | None,
-    test: list[Example] | None,
+    examples: Sequence[Example],
+    valid: Sequence[Example] | None,
+    test: Sequence[Example] | None,
     keys: Keys[Example],
     sizes: Split,
     drops: Drops,
-) -> Splits[list[Example]]:
+) -> Splits[Sequence[Example]]:
     """Take validation and test examples from `examples`, unless they are given. A given test set is kept whole."""
     if valid is not None and test is not None:
         valid = without(valid, test, keys, drops)
-    if given := (valid or []) + (test or []):
+    if given := [*(valid or []), *(test or [])]:
         examples = without(examples, given, keys, drops)
 
-    groups = iter(linked_groups(examples, keys) if valid is None or test is None else [])
+    groups = linked_groups(examples, keys, max(8, sizes.test_pairs // 10, sizes.valid_pairs // 10))
+    in_training = np.ones(len(examples), bool)
 
-    def take(size: int) -> list[Example]:
+    def hold_out(size: int) -> list[Example]:
         size = max(1, min(size, round(HELD_OUT_SHARE * len(examples))))
         taken: list[Example] = []
         while len(taken) < size and (group := next(groups, None)):
             if len(group) <= max(8, size // 10):  # a large group would crowd out the rest
-                taken += group
+                taken += group.values()
+                in_training[list(group)] = False
         return taken
 
-    test = take(sizes.test_pairs) if test is None else test
-    valid = take(sizes.valid_pairs) if valid is None else valid
-    held_out = set(map(id, valid + test))
-    train = [example for example in examples if id(example) not in held_out]
+    test = hold_out(sizes.test_pairs) if test is None else list(test)
+    valid = hold_out(sizes.valid_pairs) if valid is None else list(valid)
+    train = subset(examples, in_training)
     if len(examples) < MIN_EXAMPLES or not (train and valid and test):
         raise UserError(
             f"The data is too small to split: {len(train):,} examples for training, {len(valid):,} for validation and "
@@ -77,29 +81,35 @@ def split(
     return Splits(train, valid, test)
 
 
-def without(examples: list[Example], held_out: list[Example], keys: Keys[Example], drops: Drops) -> list[Example]:
+def without(
+    examples: Sequence[Example], held_out: Sequence[Example], keys: Keys[Example], drops: Drops
+) -> Sequence[Example]:
     taken = {key for example in held_out for key in keys(example)}
     return drops.sift(examples, lambda example: None if taken.isdisjoint(keys(example)) else HELD_OUT)
 
 
-def linked_groups(examples: list[Example], keys: Keys[Example]) -> list[list[Example]]:
-    """Group examples that share a key, directly or through others (union-find).
+def linked_groups(examples: Sequence[Example], keys: Keys[Example], largest: int) -> Iterator[dict[int, Example]]:
+    """Groups of at most `largest` examples that share a key, directly or through others, by the examples' numbers.
 
-    The groups come shuffled by their text and not by the seed, so runs with different seeds share one test set.
+    They come in the order of their least key's checksum, and so runs with different seeds share one test set.
+    Only the groups that are asked for are worked out.
     """
-    parent: dict[str, str] = {}
 
-    def root(key: str) -> str:
-        while (above := parent.setdefault(key, key)) != key:
-            parent[key] = key = parent[above]
-        return key
+    def code(key: str) -> int:
+        return zlib.crc32(key.encode()) << 32 | hash(key) % 2**32
 
-    lowest = []
-    for example in examples:
-        roots = sorted(map(root, keys(example)))
-        parent.update(dict.fromkeys(roots, roots[0]))
-        lowest.append(roots[0])
-    groups = defaultdict(list)
-    for example, key in zip(examples, lowest, strict=True):
-        groups[root(key)].append(example)
-    return [groups[key] for key in sorted(groups, key=lambda key: zlib.crc32(key.encode()))]
+    codes = np.frombuffer(array("Q", (code(key) for example in examples for key in keys(example))), np.uint64)
+    order, width = codes.argsort(), len(codes) // max(1, len(examples))
+    finished = np.zeros(len(examples), bool)
+    for slot in order:
+        group = [int(slot) // width]
+        for number in group:  # which grows meanwhile
+            if too_large := finished[number] or len(group) > largest:
+                break
+            for each in codes[number * width :][:width]:
+                start, end = (codes.searchsorted(each, side, order) for side in ("left", "right"))
+                group += set((order[start:end][: 2 * largest + 2] // width).tolist()).difference(group)
+        members = {} if too_large else dict(zip(sorted(group), take(examples, sorted(group)), strict=True))
+        if too_large or code(min(key for each in members.values() for key in keys(each))) == codes[slot]:
+            finished[group] = True
+            yield from [members] * bool(members)

@@ -4,9 +4,11 @@ It never has to fit in memory.
 """
 
 import hashlib
+from array import array
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +20,11 @@ from minitf_hub.errors import UserError
 from minitf_hub.files.formats import OTHER_FORMATS, TEXT_SUFFIXES, unpacked_name
 from minitf_hub.files.records import RECORD_SUFFIXES, plain, read_records
 from minitf_hub.files.sources import Source, datasets_of, open_sources
+from minitf_hub.files.spool import Spool, chunks
 from minitf_hub.files.table import Table
 from minitf_hub.files.text import stream_lines
 from minitf_hub.generating.prompts import encode_texts
+from minitf_train.data.batches import TOKEN
 from minitf_train.data.overlap import Overlap
 from minitf_train.recipes.schema import ResolvedBatch
 from modeling_minitf.loss import IGNORE
@@ -29,12 +33,11 @@ TEXT_TITLES = ("text", "content")
 
 # A long text is cut into documents, so that even a corpus of one file teaches the token that ends them.
 DOCUMENT = 4000  # characters, after which the next paragraph begins a new one
-TOKEN = np.dtype("<i4")
 CHUNK = 256  # documents
 
 
 class Text:
-    """Goes through the sources once to measure them, and again for each call of `documents`.
+    """Reads the sources once, and keeps their documents on disk.
 
     Any passage that is also in one of the `held_out` texts is left out.
     """
@@ -54,25 +57,27 @@ class Text:
         self.sources = open_sources(names, (*TEXT_SUFFIXES, *RECORD_SUFFIXES), purpose)
         self.datasets = datasets_of(self.sources)
 
-        hasher, self.alphabet, self.characters, self.bytes = hashlib.sha256(), set[str](), 0, 0
-        for document in self.documents():
+        hasher, self.starts, self.bytes = hashlib.sha256(), array("q", [0]), 0
+
+        def measure(document: str) -> str:
             hasher.update(encoded := document.encode() + b"\0")
-            self.alphabet.update(document)
-            self.characters, self.bytes = self.characters + len(document), self.bytes + len(encoded) - 1
-        self.digest = hasher.hexdigest()
+            self.starts.append(self.starts[-1] + len(document))
+            self.bytes += len(encoded) - 1
+            return document
+
+        found = filter(str.strip, chain.from_iterable(map(self.read, self.sources)))
+        self.spool = Spool(map(measure, chain.from_iterable(map(self.overlap.remove, found))))
+        self.digest, self.characters = hasher.hexdigest(), self.starts[-1]
         if not self.characters:
             raise UserError(f"{', '.join(names)}: no text in it{' but what is held out' * bool(held_out)}.")
 
     def documents(self, start: int = 0, stop: int | None = None) -> Iterator[str]:
         """The text from one character to another, counted over all the sources."""
-        at = 0
-        for source in self.sources:
-            for document in chain.from_iterable(map(self.overlap.remove, filter(str.strip, self.read(source)))):
-                if stop is not None and at >= stop:
-                    return
-                if part := document[max(0, start - at) : None if stop is None else stop - at]:
-                    yield part
-                at += len(document)
+        first, stop = bisect_right(self.starts, start) - 1, self.characters if stop is None else stop
+        for number, document in zip(
+            range(first, bisect_left(self.starts, stop)), self.spool.iterate_from(first), strict=False
+        ):
+            yield document[max(0, start - self.starts[number]) : stop - self.starts[number]]
 
     def read(self, source: Source) -> Iterator[str]:
         if isinstance(source, Table) and not self.columns:  # Tatoeba, where a sentence recurs with each translation
@@ -110,11 +115,10 @@ def cut(lines: Iterable[str]) -> Iterator[str]:
 
 def write_tokens(documents: Iterable[str], tokenizer: PreTrainedTokenizerFast, path: Path) -> int:
     """<eos> stands around each document, so that every token has one to be predicted from. Returns the text's bytes."""
-    partial, documents, eos = path.with_suffix(".partial"), iter(documents), tokenizer.eos_token_id
-    size = 0
+    partial, eos, size = path.with_suffix(".partial"), tokenizer.eos_token_id, 0
     with partial.open("wb") as file:
         file.write(np.array([eos], TOKEN).tobytes())
-        while chunk := list(islice(documents, CHUNK)):
+        for chunk in chunks(documents, CHUNK):
             ids = chain.from_iterable([*document, eos] for document in encode_texts(tokenizer, chunk))
             file.write(np.fromiter(ids, TOKEN).tobytes())
             size += sum(len(document.encode()) for document in chunk)
@@ -139,6 +143,9 @@ class PackedDataset:
 
     def mean_length(self) -> float:
         return min(self.context, self.size())
+
+    def sample(self, count: int) -> "PackedDataset":
+        return self
 
     def batches(self, batch: ResolvedBatch, rng: np.random.Generator) -> list[np.ndarray]:
         starts = np.arange(len(self)) * self.context

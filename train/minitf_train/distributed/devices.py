@@ -15,7 +15,7 @@ from accelerate import Accelerator, InitProcessGroupKwargs, PartialState
 from accelerate.state import AcceleratorState
 
 from minitf_hub.console import say
-from minitf_hub.devices import choose_device
+from minitf_hub.devices import choose_device, count_cores
 from minitf_hub.errors import UserError, command
 from minitf_train.distributed.fsdp import shard_on_cpu
 
@@ -75,12 +75,6 @@ def bare_launcher() -> psutil.Process | None:
     return parent if is_bare and not Path(default_config_file).exists() else None
 
 
-def count_cores() -> int:
-    """Physical ones, as far as this process may use them."""
-    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else sys.maxsize
-    return min(allowed, psutil.cpu_count(logical=False) or 1)
-
-
 def launched_with_engine(name: str) -> bool:
     return os.environ.get(f"ACCELERATE_USE_{name}", "").lower() in ("1", "true")
 
@@ -94,10 +88,11 @@ def fastest_precision(cpu: bool) -> str:
     return "no"
 
 
-def describe_hardware(accelerator: Accelerator) -> str:
+def describe_hardware(accelerator: Accelerator, workers: int = 1) -> str:
     device = accelerator.device
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
     threads = f", {torch.get_num_threads()} thread(s)" if device.type == "cpu" else ""
+    threads = f", {workers} workers" if workers > 1 else threads
     processes = f"{accelerator.num_processes} processes on " if accelerator.num_processes > 1 else ""
     engine = {"FSDP": ", FSDP2", "DEEPSPEED": ", DeepSpeed"}.get(accelerator.distributed_type.name, "")
     return f"{processes}{name}{engine}{threads}, {accelerator.mixed_precision.replace('no', 'fp32')}"

@@ -1,6 +1,7 @@
 """Checks on the data and the tokenizer. A sample of the data is kept with the checkpoint, so the data may move."""
 
 import json
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -13,6 +14,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
 from minitf_hub.files.output import write_atomically
 from minitf_hub.files.pairs import Pair
+from minitf_hub.files.spool import take
 from minitf_hub.files.text import read_json
 from minitf_train.data.batches import Dataset, fixed_batches
 from minitf_train.data.pairs import PairDataset
@@ -57,7 +59,7 @@ def read_data_sample(path: Path) -> DataSample | None:
 
 def pick(items: Sequence[T], count: int) -> list[T]:
     """At most `count` of them, at random but the same each time."""
-    return [items[index] for index in np.random.default_rng(0).permutation(len(items))[:count]]
+    return take(items, np.random.default_rng(0).permutation(len(items))[:count].tolist())
 
 
 def rare_share(train: Dataset, valid: Dataset) -> float | None:
@@ -66,7 +68,7 @@ def rare_share(train: Dataset, valid: Dataset) -> float | None:
         return None
 
     def sides(dataset: Dataset) -> list[np.ndarray]:
-        batches = (dataset.collate(rows).values() for rows in fixed_batches(dataset, 16384))
+        batches = (dataset.collate(rows).values() for rows in fixed_batches(dataset))
         ids = [(inputs[inputs > 0], labels[labels > 0]) for inputs, *_, labels in batches]
         return [np.concatenate(side) for side in zip(*ids, strict=True)]
 
@@ -118,7 +120,8 @@ def check_alignment(
     `learned` says that the model has had the time to find any link between sources and targets.
     """
     rows = sorted(rows, key=lambda row: len(row[0]))  # so that a source's length gives nothing away
-    lengths = PairDataset.encode([Pair(row[0], row[1], "", 0) for row in rows], tokenizer).lengths.max(axis=1)
+    encoded = (tokenizer(row[0], text_target=row[1], verbose=False) for row in rows)
+    lengths = [max(len(each["input_ids"]), len(each["labels"])) for each in encoded]
     rows = [row for row, length in zip(rows, lengths, strict=True) if length <= model.config.max_position_embeddings]
     if len(rows) < FEWEST_PAIRS:
         return
@@ -145,10 +148,11 @@ def check_alignment(
 def pair_losses(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, sources: Sequence[str], targets: Sequence[str]
 ) -> np.ndarray:
-    examples = PairDataset.encode([Pair(*texts, "", 0) for texts in zip(sources, targets, strict=True)], tokenizer)
-    losses = np.zeros(len(examples))
-    for rows in fixed_batches(examples):
-        inputs = examples.collate(rows)
+    losses, pairs = np.zeros(len(sources)), (Pair(*texts, "", 0) for texts in zip(sources, targets, strict=True))
+    with tempfile.TemporaryDirectory() as scratch:
+        examples = PairDataset.encode(pairs, tokenizer, Path(scratch, "tokens"))
+        batches = [(rows, examples.collate(rows)) for rows in fixed_batches(examples)]
+    for rows, inputs in batches:
         labels = inputs.pop("labels")
         logits = model.eval()(**{name: ids.to(model.device) for name, ids in inputs.items()}, use_cache=False).logits
         each = cross_entropy(logits.flatten(0, 1).float().cpu(), labels.flatten(), reduction="none").view_as(labels)

@@ -14,7 +14,8 @@ from minitf_hub.card import read_results
 from minitf_hub.errors import UserError
 from minitf_hub.files.text import read_json
 from minitf_hub.layout import RECIPE_FILE
-from minitf_hub.loading import load_base, load_tokenizer
+from minitf_hub.loaded import load_tokenizer
+from minitf_hub.loading import load_base
 from minitf_train.checkpoint import read_groups, read_record
 from minitf_train.doctor.curve_checks import ENOUGH_EPOCHS, ENOUGH_STEPS, Log, check_curves
 from minitf_train.doctor.data_checks import DataSample, check_alignment, check_tokens, read_data_sample

@@ -24,9 +24,10 @@ NAMED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml")
 MAY_CHANGE = (
     *BUDGETS,
     *("data", "valid", "test", "columns", "encoding", "from"),
-    *("precision", "gradient_checkpointing", "batch.micro_tokens", "model.dropout", "model.attention_dropout"),
+    *("precision", "workers", "compile", "gradient_checkpointing", "batch.micro_tokens"),
+    *("model.dropout", "model.attention_dropout"),
     *("optim.learning_rate", "optim.warmup", "optim.decay", "optim.weight_decay", "optim.clip_norm"),
-    *("optim.word_dropout", "checks.", "decoding."),
+    *("optim.word_dropout", "checks.validations", "checks.patience", "checks.checkpoint_seconds", "decoding."),
 )
 
 
@@ -100,8 +101,11 @@ def from_settings(flat: dict[str, Any], file: Path | None = None) -> Recipe:
         )
     if not recipe.data:
         raise UserError(f"{name('data')} needs at least one source.")
+    if recipe.weights and len(recipe.weights) != len(recipe.data):
+        raise UserError(f"{name('weights')} takes a number for each of the {len(recipe.data)} sources in --data.")
+    settings = flat_settings(recipe)
     for key, default in flat_settings(Recipe()).items():
-        if not applies(key, recipe.task) and flat.get(key, default) != default:
+        if not applies(key, recipe.task) and settings[key] != default:
             owners = " and ".join(task for task in ("translate", "lm", "instruct") if applies(key, task))
             raise UserError(f"{name(key)} is a setting of --recipe {owners}, and this run's task is {recipe.task}.")
     return recipe

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from minitf_hub.errors import UserError
+from minitf_train.checkpoint import VALIDATION_RATIO
 from minitf_train.data.batches import Dataset
 from minitf_train.model import make_config
 from minitf_train.recipes.request import flag, flat_settings, from_settings
@@ -17,10 +18,14 @@ from modeling_minitf.configuration_minitf import MiniTFBaseConfig
 
 BATCH_FOR_WIDTH = {64: 1024, 96: 2048, 128: 3072, 192: 4096, 256: 4096, 384: 8192, 512: 16384}
 PARAMETERS_PER_SQUARED_WIDTH = {"encoder_layers": 10, "decoder_layers": 14, "num_hidden_layers": 12}  # in a block
-TOKENS_SEEN_PER_PARAMETER = 4  # with fewer, a narrower model gets further in the same time
+TOKENS_SEEN_PER_PARAMETER = 8  # with fewer, a narrower model gets further in the same time
 PARAMETERS_PER_CORPUS_TOKEN = 6  # with more, the extra parameters only memorise
 DROPOUT_FROM_EPOCHS = {0: 0.0, 12: 0.1, 40: 0.2, 100: 0.3}
 MIN_BATCHES_PER_EPOCH = 32
+MIN_WORKER_TOKENS = 192  # with fewer, a worker's step is mostly Python's own time
+WIDEST_FOR_WORKERS = 512  # a wider model's products are long enough for threads
+COMPILE_FROM_MINUTES = 30  # compiling takes a minute or two, and saves a sixth of each step
+VALIDATIONS, MIN_VALIDATION_TOKENS = 10, 2048
 DROPOUTS = ("dropout", "attention_dropout")
 
 
@@ -29,8 +34,10 @@ def resolve(
     task: Task,
     found: dict[str, Any],  # the settings that follow from the data
     train: Dataset,
+    valid_tokens: int,
     base: MiniTFBaseConfig | None,
     speed: Callable[[ResolvedRecipe], float],  # tokens a second on this machine; only a budget in minutes asks
+    cores: int = 1,  # that workers may use
 ) -> ResolvedRecipe:
     if base:
         check_architecture(recipe.model, base)
@@ -46,9 +53,9 @@ def resolve(
         return amount * corpus_tokens
 
     first, *wider = [recipe.model.hidden_size] if recipe.model.hidden_size else BATCH_FOR_WIDTH
-    chosen, seen = with_width(recipe, task, first, corpus_tokens), None
+    chosen, seen = with_width(recipe, task, first, corpus_tokens, cores), None
     for width in wider:
-        candidate = with_width(recipe, task, width, corpus_tokens)
+        candidate = with_width(recipe, task, width, corpus_tokens, cores)
         parameters = block_parameters(make_config(task.config_class, candidate.model))
         if parameters > PARAMETERS_PER_CORPUS_TOKEN * corpus_tokens:
             break
@@ -56,8 +63,10 @@ def resolve(
             break
         chosen, seen = candidate, tokens
 
-    if chosen.model.dropout is None or chosen.optim.weight_decay is None:
-        chosen = with_regularisation(chosen, (seen or tokens_seen(chosen)) / corpus_tokens, corpus_tokens)
+    if None in (chosen.model.dropout, chosen.optim.weight_decay, *vars(chosen.checks).values()):
+        seen = seen or tokens_seen(chosen)
+        chosen = with_validation(with_regularisation(chosen, seen / corpus_tokens, corpus_tokens), seen, valid_tokens)
+    chosen = fill(chosen, {"compile": (chosen.minutes or 0) >= COMPILE_FROM_MINUTES and not chosen.from_})
     return fill(chosen, settings_of(make_config(task.config_class, chosen.model)))  # the config's own defaults
 
 
@@ -82,8 +91,8 @@ def check_architecture(model: Model, base: MiniTFBaseConfig) -> None:
             )
 
 
-def with_width(recipe: Recipe, task: Task, width: int, corpus_tokens: int) -> ResolvedRecipe:
-    """The shape, the batch and the learning rate that go with a width."""
+def with_width(recipe: Recipe, task: Task, width: int, corpus_tokens: int, cores: int) -> ResolvedRecipe:
+    """The shape, the batch, the learning rate and the workers that go with a width."""
     width, heads = shape(recipe.model, width)
     batch = BATCH_FOR_WIDTH[min(BATCH_FOR_WIDTH, key=lambda known: abs(known - width))]
     rate = (0.015 if recipe.optim.name == "muon" else 0.002) * min(1, math.sqrt(128 / width))
@@ -93,7 +102,11 @@ def with_width(recipe: Recipe, task: Task, width: int, corpus_tokens: int) -> Re
         "batch.tokens": max(256, min(batch, corpus_tokens // MIN_BATCHES_PER_EPOCH)),
         "optim.learning_rate": rate,
     } | task.defaults(recipe, width)
-    return fill(recipe, settings | {"optim.learning_rate": float(f"{settings['optim.learning_rate']:.2g}")})
+    sized = fill(recipe, settings | {"optim.learning_rate": float(f"{settings['optim.learning_rate']:.2g}")})
+
+    example = max(MIN_WORKER_TOKENS, sized.batch.context or 0)
+    workers = min(cores, sized.batch.pairs // 8 if sized.batch.pairs else sized.batch.tokens // example)
+    return fill(sized, {"workers": workers if width <= WIDEST_FOR_WORKERS and 4 * workers > cores else 1})
 
 
 def shape(model: Model, width: int) -> tuple[int, int]:
@@ -119,3 +132,12 @@ def with_regularisation(recipe: ResolvedRecipe, epochs: float, corpus_tokens: in
     memory_steps = max(2 / 3, 0.07 * epochs) * corpus_tokens / recipe.batch.tokens
     decay = min(1.5, 1 / (recipe.optim.learning_rate * memory_steps))
     return fill(recipe, {"model.dropout": dropout, "optim.weight_decay": float(f"{decay:.2g}")})
+
+
+def with_validation(recipe: ResolvedRecipe, tokens_seen: float, valid_tokens: int) -> ResolvedRecipe:
+    """A short run validates on a part of the validation data, and a very short one less often too."""
+    allowed = tokens_seen * VALIDATION_RATIO
+    least = min(valid_tokens, MIN_VALIDATION_TOKENS)
+    count = recipe.checks.validations or max(1, min(VALIDATIONS, int(allowed / least)))
+    tokens = min(valid_tokens, max(least, int(allowed / count)))
+    return fill(recipe, {"checks.validations": count, "checks.validation_tokens": tokens})

@@ -113,7 +113,8 @@ class Adapter(Settings):
 class Checks(Settings):
     """Validating and saving along the way."""
 
-    validations: Count = 10  # At equal fractions of the budget.
+    validations: Count | None = None  # At equal fractions of the budget. By default 10, or fewer in a very short run.
+    validation_tokens: Count | None = None  # The most that each covers. By default, what 5% of the budget allows.
     patience: Annotated[int, Field(ge=0)] = 3  # Stop after this many overfitted validations in a row; 0 never stops.
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 30.0
 
@@ -132,6 +133,8 @@ class Recipe(Settings):
 
     task: Suppress[Literal["translate", "lm", "instruct"]] = "translate"  # No flag: it comes with the named recipe.
     data: Sources = ("tatoeba",)  # Files, folders, Hub data sets (owner/name:config:split) or tatoeba.
+    # How often each source's pairs are shown. The run ends on those with the highest weight.
+    weights: Annotated[tuple[Positive, ...], arg(metavar="N...")] = ()
     valid: Sources = ()  # Validation data. It is removed from training.
     test: Sources = ()  # Test data, which is scored whole. It is removed from training.
     source_lang: str | None = None  # A code such as zh, en or pt_BR. By default it is read from the data.
@@ -149,6 +152,8 @@ class Recipe(Settings):
     lora: bool = False  # With --from: train a small adapter, and leave the weights as they are.
     rehearsal: Annotated[float, Field(ge=0, le=100)] = 0.0  # With --from: old pairs for each new one. 0 is off.
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"  # auto is the fastest that the hardware has.
+    workers: Count | None = None  # Single-threaded CPU processes. By default one for each core. 1 uses threads instead.
+    compile: bool | None = None  # Use torch.compile. By default, in CPU runs of 30 minutes or more.
     gradient_checkpointing: bool = False  # Use less memory by running each block twice.
     model: Model = field(default_factory=Model)
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
@@ -197,7 +202,7 @@ BUDGETS = ("minutes", "epochs", "steps")
 TASKS_WITH = {
     ("source_lang", "target_lang", "model.encoder_layers", "model.decoder_layers"): ("translate",),
     ("vocabulary.source_size", "vocabulary.target_size", "split.max_words", "batch.pairs", "decoding."): ("translate",),
-    ("model.cross_query_norm", "model.output_bias", "marks", "dictionary", "rehearsal"): ("translate",),
+    ("model.cross_query_norm", "model.output_bias", "marks", "dictionary", "rehearsal", "weights"): ("translate",),
     ("split.valid_pairs", "split.test_pairs"): ("translate", "instruct"),
     ("model.num_hidden_layers", "batch.context"): ("lm", "instruct"),
     ("tokenizer", "vocabulary.size", "split.tail"): ("lm",),

@@ -14,7 +14,7 @@ from minitf_hub.files.sources import with_roles
 from minitf_hub.generating.generate import generate
 from minitf_hub.generating.prompts import add_chat_template, encode_chat
 from minitf_hub.generating.sampling import GREEDY
-from minitf_hub.loading import Loaded
+from minitf_hub.loaded import Loaded
 from minitf_train.data.instructions import Dialogue, InstructionDataset, read_instructions
 from minitf_train.data.split import split
 from minitf_train.doctor.data_checks import QUESTIONS, ROWS, Excerpt, pick
@@ -26,7 +26,7 @@ from minitf_train.tasks.task import SLACK, Answer, Data, Encoded, Scores
 REPLIES = 20
 NEEDS_A_BASE = "--recipe instruct teaches a pretrained language model. Name it with --from MODEL."
 
-Dialogues = list[Dialogue]
+Dialogues = Sequence[Dialogue]
 
 
 class InstructionTask(CausalTask):
@@ -47,7 +47,9 @@ class InstructionTask(CausalTask):
         data, (valid, test) = parts["data"], (parts[k].conversations if k in parts else None for k in ("valid", "test"))
         splits = split(data.conversations, valid, test, Dialogue.keys, recipe.split, data.drops)
         identity = {key: part.digest() for key, part in parts.items()}
-        return Data(splits, identity, data._replace(conversations=splits.test).digest(), data.datasets, data.drops)
+        return Data(
+            splits, identity, data._replace(conversations=list(splits.test)).digest(), data.datasets, data.drops
+        )
 
     def train_tokenizer(self, recipe: Recipe, data: Data[Dialogues]) -> PreTrainedTokenizerFast:
         raise UserError(NEEDS_A_BASE)

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from minitf_hub.files.sources import with_roles
 from minitf_hub.generating.generate import default_generation, generate
 from minitf_hub.generating.prompts import encode_prompt
 from minitf_hub.generating.sampling import SAMPLED
-from minitf_hub.loading import Loaded
+from minitf_hub.loaded import Loaded
 from minitf_train.data.split import Splits
 from minitf_train.data.text import PackedDataset, Text, write_tokens
 from minitf_train.data.tokenizer import character_vocabulary, train_bpe
@@ -111,7 +111,8 @@ class LanguageModelTask(CausalTask):
 
     def train_tokenizer(self, recipe: Recipe, data: Data[Span]) -> PreTrainedTokenizerFast:
         if recipe.tokenizer == "char":
-            return character_vocabulary(set().union(*(span.text.alphabet for span in vars(data.splits).values())))
+            documents = (document for span in vars(data.splits).values() for document in span.documents())
+            return character_vocabulary(set(chain.from_iterable(documents)))
         every = math.ceil(data.splits.train.text.characters / VOCABULARY_SAMPLE)
         return train_bpe(islice(data.splits.train.documents(), 0, None, every), data.settings["vocabulary.size"])
 

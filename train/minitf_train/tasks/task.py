@@ -9,7 +9,7 @@ from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerF
 
 from minitf_hub.files.drops import Drops
 from minitf_hub.files.pairs import tidy
-from minitf_hub.loading import Loaded
+from minitf_hub.loaded import Loaded
 from minitf_train.data.batches import Dataset
 from minitf_train.data.split import Splits
 from minitf_train.doctor.data_checks import Excerpt
@@ -49,6 +49,7 @@ class Data(Generic[T]):
     drops: Drops = field(default_factory=Drops)
     settings: dict[str, Any] = field(default_factory=dict)  # those that follow from the data, by their dotted keys
     old_domain: Splits[T] | None = None  # a base model's, to rehearse
+    weights: dict[str, float] = field(default_factory=dict)  # by an example's `file`
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Encoded(Generic[H]):
     held_out: dict[str, H]  # `valid` and `test`, and `old` where a base model's domain is rehearsed
     counts: dict[str, int]  # of `train`, `valid` and `test`, in the task's unit
     excerpt: Excerpt
+    ending: Dataset | None = None  # `train` in the proportions that the run ends on
 
 
 class Task(Protocol[T, H]):

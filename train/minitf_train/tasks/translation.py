@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,9 @@ from minitf_hub.files.formats import SUFFIXES
 from minitf_hub.files.languages import primary
 from minitf_hub.files.pairs import Corpus, Hints, Pair, read_corpus
 from minitf_hub.files.sources import with_roles
+from minitf_hub.files.spool import Spool
 from minitf_hub.generating.sampling import beam_options
-from minitf_hub.loading import Loaded
+from minitf_hub.loaded import Loaded
 from minitf_hub.translating.translator import Translator
 from minitf_train.data.augment import marked_variants
 from minitf_train.data.clean import clean, refuse_if_mostly_dropped, scorable
@@ -38,9 +39,10 @@ from modeling_minitf.decoding import generate_with
 from modeling_minitf.translation import translate
 
 MAX_POSITIONS = 512
+VOCABULARY_SAMPLE = 300_000  # pairs. Learning BPE holds every different word in memory.
 SHORT_REFERENCES = ". BLEU counts runs of four words, and no reference has that many, so go by chrF."
 
-Pairs = list[Pair]
+Pairs = Sequence[Pair]
 
 
 class TranslationTask:
@@ -81,10 +83,10 @@ class TranslationTask:
             settings |= {"vocabulary.source_size": sizes[0], "vocabulary.target_size": sizes[1]}
         old = old_domain(base, recipe.seed) if base and recipe.rehearsal else None
         if old:
-            old = replace(old, train=without(old.train, splits.valid + splits.test, keys, Drops()))
-        return Data(
-            splits, identity, digest(splits.test), [origin.dataset for origin in corpus.origins], drops, settings, old
-        )
+            old = replace(old, train=without(old.train, [*splits.valid, *splits.test], keys, Drops()))
+        weights = {place: recipe.weights[number] for place, number in corpus.sources.items() if recipe.weights}
+        datasets = [origin.dataset for origin in corpus.origins]
+        return Data(splits, identity, digest(splits.test), datasets, drops, settings, old, weights)
 
     def train_tokenizer(self, recipe: Recipe, data: Data[Pairs]) -> MiniTFTokenizer:
         pairs, settings = data.splits.train, data.settings
@@ -93,7 +95,7 @@ class TranslationTask:
         suits = recipe.marks and tuple(map(primary, languages)) == ("zh", "en")
         if recipe.dictionary == "cedict" and not suits:
             raise UserError("--dictionary cedict is for Chinese to English, and needs --marks.")
-        sources, targets = [pair.source for pair in pairs], [pair.target for pair in pairs]
+        sources, targets = sample_of(pairs)
         tokenizer = train_tokenizer(sources, targets, languages, sizes, recipe.marks)
         if recipe.dictionary == "cedict" or (recipe.dictionary == "auto" and suits and "tatoeba" in data.datasets):
             tokenizer.dictionary = build_dictionary(tokenizer.fold(sources), targets)
@@ -103,8 +105,9 @@ class TranslationTask:
         self, recipe: Recipe, data: Data[Pairs], tokenizer: MiniTFTokenizer, positions: int | None, scratch: Path
     ) -> Encoded[Pairs]:
         splits, limit = data.splits, positions or MAX_POSITIONS
+        (path := scratch / "pairs.tokens").unlink(missing_ok=True)  # on resuming too, so a damaged file is harmless
         (pairs, train), (_, valid) = (
-            encode_within(limit, each, tokenizer, data.drops) for each in (splits.train, splits.valid)
+            encode_within(limit, each, tokenizer, path, data.drops) for each in (splits.train, splits.valid)
         )
         counts = {"train": len(train), "valid": len(valid), "test": len(splits.test)}
         refuse_if_mostly_dropped(data.drops, sum(counts.values()))
@@ -112,12 +115,20 @@ class TranslationTask:
 
         held_out = {"valid": splits.valid, "test": splits.test}
         if recipe.from_ and tokenizer.dictionary:  # the words that the new pairs teach are no longer rare
-            sources, targets = tokenizer.fold([pair.source for pair in pairs]), [pair.target for pair in pairs]
-            tokenizer.dictionary = learn_from(tokenizer.dictionary, sources, targets, tokenizer.dictionary.counts)
-        if old := data.old_domain:
-            new, held_out["old"] = len(pairs), old.test
-            pairs, train = encode_within(limit, pairs + old.train, tokenizer, Drops())
-            train.shown[new:] = recipe.rehearsal * new / max(1, len(pairs) - new)
+            (sources, targets), known = sample_of(pairs), tokenizer.dictionary
+            tokenizer.dictionary = learn_from(known, tokenizer.fold(sources), targets, known.counts)
+        if data.weights:  # the least is 1, so that an epoch shows every pair
+            train.shown[:] = np.fromiter((data.weights[pair.file] for pair in pairs), float) / min(
+                data.weights.values()
+            )
+        valued = train.shown == train.shown.max()
+        if (old := data.old_domain) and old.train:
+            held_out["old"], (old_pairs, rehearsed) = (
+                old.test,
+                encode_within(limit, old.train, tokenizer, path, Drops()),
+            )
+            rehearsed.shown[:] = recipe.rehearsal * len(train) / len(old_pairs)
+            pairs, train = Spool(chain(pairs, old_pairs)), train.joined(rehearsed)
         if tokenizer.marks:
             train = with_marked_variants(train, pairs, tokenizer, limit, recipe.seed)
         rows, unseen_rows = (
@@ -125,7 +136,7 @@ class TranslationTask:
             for pairs in (splits.train, splits.valid)
         )
         excerpt = Excerpt(rows, [pair[:2] for pair in pick(splits.valid, QUESTIONS)], unseen_rows)
-        return Encoded(train, valid, held_out, counts, excerpt)
+        return Encoded(train, valid, held_out, counts, excerpt, None if valued.all() else train.ending(~valued))
 
     def defaults(self, recipe: Recipe, width: int) -> dict[str, Any]:
         if recipe.from_:  # a wide model, such as an imported one, knows more and has more to lose
@@ -195,6 +206,12 @@ def sizes_for(vocabulary: Vocabulary, pairs: int) -> tuple[int, int]:
     return vocabulary.source_size or source, vocabulary.target_size or target
 
 
+def sample_of(pairs: Pairs) -> tuple[list[str], list[str]]:
+    """Sources and targets to learn words from."""
+    sample = pairs[:: len(pairs) // VOCABULARY_SAMPLE + 1]
+    return [pair.source for pair in sample], [pair.target for pair in sample]
+
+
 def digest(pairs: Sequence[Pair]) -> str:
     hasher = hashlib.sha256()
     for pair in pairs:
@@ -202,15 +219,16 @@ def digest(pairs: Sequence[Pair]) -> str:
     return hasher.hexdigest()
 
 
-def encode_within(limit: int, pairs: Pairs, tokenizer: MiniTFTokenizer, drops: Drops) -> tuple[Pairs, PairDataset]:
-    dataset = PairDataset.encode(pairs, tokenizer)
+def encode_within(
+    limit: int, pairs: Pairs, tokenizer: MiniTFTokenizer, path: Path, drops: Drops
+) -> tuple[Pairs, PairDataset]:
+    dataset = PairDataset.encode(pairs, tokenizer, path)
     reason = Reason(f"longer than the model's {limit} tokens", too_long=True)
     fits = dataset.lengths.max(axis=1, initial=0) <= limit
-    for index in np.flatnonzero(~fits):
-        drops.add(reason, pairs[index].file, pairs[index].line)
+    pairs = drops.keep(pairs, fits, reason)
     if not fits.any():
         raise UserError(f"No pairs are left for training or validation.{drops}")
-    return list(compress(pairs, fits)), dataset.select(fits)
+    return pairs, dataset.select(fits)
 
 
 def with_marked_variants(
@@ -219,14 +237,15 @@ def with_marked_variants(
     if not (variants := list(marked_variants(pairs, tokenizer, seed))):
         return plain
     numbers, forms, texts = zip(*variants, strict=True)
-    marked = PairDataset.encode(texts, tokenizer)
+    marked = PairDataset.encode(texts, tokenizer, plain.path)
     fits = marked.lengths.max(axis=1) <= min(limit, plain.context)
     return plain.with_variants(marked.select(fits), np.array(numbers)[fits], np.array(forms)[fits])
 
 
 def show_tokens(dataset: PairDataset, tokenizer: MiniTFTokenizer) -> None:
     say("As the model sees them:")
-    for row in dataset.table.take(np.arange(len(dataset) // 4, len(dataset), len(dataset) // 3 + 1)).to_pylist():
-        source = tokenizer.source.convert_ids_to_tokens(row["input_ids"])
-        target = tokenizer.convert_ids_to_tokens(row["labels"])
+    for row in np.arange(len(dataset) // 4, len(dataset), len(dataset) // 3 + 1):
+        ids = dataset.collate(np.array([row]))
+        source = tokenizer.source.convert_ids_to_tokens(ids["input_ids"][0].tolist())
+        target = tokenizer.convert_ids_to_tokens(ids["labels"][0].tolist())
         say(f"  {'|'.join(source)}  →  {'|'.join(target)}")

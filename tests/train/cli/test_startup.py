@@ -1,0 +1,49 @@
+import sys
+
+import pytest
+
+from running import in_process, minitf
+
+REPORTING = """
+import sys
+from minitf_train.cli import main
+main(sys.argv[1:])
+print("imported:", *(name for name in ("torch", "transformers") if sys.modules.get(name)))
+"""
+
+
+def imports_of(*arguments):
+    run = in_process(sys.executable, "-c", REPORTING, *arguments).succeeded()
+    out, _, imported = run.out.rpartition("imported:")
+    return out, run.err, imported.split()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "translate missing 好",
+        "translate . --input missing",
+        "chat missing",
+        "evaluate . --data missing",
+        "export missing out --format int8",
+        "doctor missing",
+        "train --data missing",
+        "train --from missing --data .",
+    ],
+)
+def test_a_mistyped_path_is_named_before_the_slow_imports(line):
+    _, err, imported = imports_of(*line.split())
+    assert "missing: no such" in err and not imported
+
+
+def test_exports_translate_and_generate_without_torch(trained, pretrained):
+    for model, words in (
+        (trained, ("translate", "我买书。")),
+        (pretrained, ("generate", "We", "--temperature", 0, "--max-new-tokens", 12)),
+    ):
+        minitf("export", model, words[0], "--format", "ctranslate2").succeeded()
+        out, err, imported = imports_of(words[0], *words)
+        assert (out, imported) == (minitf(words[0], model, *words[1:]).out, ["transformers"])
+        assert "torch" not in err.lower()
+    seeded = [imports_of("generate", "generate", "We", "--seed", seed)[0] for seed in (1, 1, 2)]
+    assert seeded[0] == seeded[1] != seeded[2]
