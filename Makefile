@@ -14,7 +14,7 @@ test: lint
 
 # Also the slow tests. They need llama.cpp and chromium on the PATH, and a C++ compiler for DeepSpeed.
 test-all: test test-transformers test-lowest
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[deepspeed]" playwright nbclient ipykernel
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[deepspeed,post-training]" playwright nbclient ipykernel
 	$(BIN)/pytest -m slow
 
 # The notebook is made from the tour.

@@ -7,13 +7,27 @@ from importlib.util import find_spec
 
 from .tokenization_minitf import MiniTFTokenizer
 
-__all__ = ["MiniTFConfig", "MiniTFForCausalLM", "MiniTFForConditionalGeneration", "MiniTFLMConfig", "MiniTFTokenizer"]
+__all__ = [
+    "MiniTFConfig",
+    "MiniTFForCausalLM",
+    "MiniTFForConditionalGeneration",
+    "MiniTFForSequenceClassification",
+    "MiniTFLMConfig",
+    "MiniTFTokenizer",
+]
 
 if find_spec("torch"):
-    from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+    from transformers import (
+        AutoConfig,
+        AutoModel,
+        AutoModelForCausalLM,
+        AutoModelForSeq2SeqLM,
+        AutoModelForSequenceClassification,
+        AutoTokenizer,
+    )
 
     from .configuration_minitf import MiniTFConfig, MiniTFLMConfig
-    from .modeling_minitf import MiniTFForCausalLM, MiniTFForConditionalGeneration
+    from .modeling_minitf import MiniTFForCausalLM, MiniTFForConditionalGeneration, MiniTFForSequenceClassification
 
     for _config, _model, _auto in (
         (MiniTFConfig, MiniTFForConditionalGeneration, AutoModelForSeq2SeqLM),
@@ -22,4 +36,5 @@ if find_spec("torch"):
         AutoConfig.register(_config.model_type, _config)
         AutoModel.register(_config, _model)
         _auto.register(_config, _model)
+    AutoModelForSequenceClassification.register(MiniTFLMConfig, MiniTFForSequenceClassification)
     AutoTokenizer.register(MiniTFConfig, MiniTFTokenizer)

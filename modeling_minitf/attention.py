@@ -80,20 +80,23 @@ class Attention(nn.Module):
     def __init__(self, config: MiniTFBaseConfig, layer_idx: int, is_causal: bool, query_norm: bool = True) -> None:
         super().__init__()
         self.config, self.layer_idx, self.is_causal = config, layer_idx, is_causal
-        self.head_dim = config.head_dim
+        self.head_dim: int = config.head_dim or 0
         key_value_heads = config.num_key_value_heads or config.num_attention_heads
         self.num_key_value_groups = config.num_attention_heads // key_value_heads
         self.sliding_window = config.sliding_window if is_causal else None
 
-        self.q_proj = nn.Linear(config.hidden_size, config.hidden_size, bias=config.bias)
+        self.q_proj = nn.Linear(config.hidden_size, config.num_attention_heads * self.head_dim, bias=config.bias)
         self.k_proj = nn.Linear(config.hidden_size, key_value_heads * self.head_dim, bias=config.bias)
         self.v_proj = nn.Linear(config.hidden_size, key_value_heads * self.head_dim, bias=config.bias)
-        self.o_proj = nn.Linear(config.hidden_size, config.hidden_size, bias=config.bias)
+        self.o_proj = nn.Linear(config.num_attention_heads * self.head_dim, config.hidden_size, bias=config.bias)
         self.q_norm = RMSNorm(self.head_dim, config.norm_eps) if config.qk_norm and query_norm else nn.Identity()
         self.k_norm = RMSNorm(self.head_dim, config.norm_eps) if config.qk_norm else nn.Identity()
 
     def forward(self, hidden: Tensor, context: Context, memory: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         context = context._replace(kernel_options=dict(context.kernel_options))  # a paged cache adds this layer's
+        shape = hidden.shape  # [batch, time, hidden]
+        if memory is not None:  # a sentence's beams share one source, and ask it as more queries of one row
+            hidden = hidden.reshape(len(memory), -1, shape[-1])
         query = self.q_norm(self.split_heads(self.q_proj(hidden)))
         if context.rotation is not None:
             query = rotate(query, context.rotation)
@@ -117,7 +120,9 @@ class Attention(nn.Module):
             sliding_window=self.sliding_window,
             **context.kernel_options,
         )
-        return self.o_proj(gathered.reshape(*hidden.shape[:2], -1)), weights
+        if weights is not None and len(hidden) != shape[0]:  # a row for each beam again
+            weights = weights.unflatten(2, (-1, shape[1])).transpose(1, 2).flatten(0, 1)
+        return self.o_proj(gathered.reshape(*shape[:2], -1)), weights
 
     def keys_and_values(self, hidden: Tensor, context: Context) -> tuple[Tensor, Tensor]:
         key, value = self.k_norm(self.split_heads(self.k_proj(hidden))), self.split_heads(self.v_proj(hidden))

@@ -24,6 +24,7 @@ class MiniTFBaseConfig(PreTrainedConfig):
         "intermediate_size",
         "num_attention_heads",
         "num_key_value_heads",
+        "head_dim",
         "max_position_embeddings",
     )
     keys_to_ignore_at_inference = ["cache", "past_key_values"]
@@ -42,9 +43,11 @@ class MiniTFBaseConfig(PreTrainedConfig):
     intermediate_size: int = 1024
     num_attention_heads: int = 4
     num_key_value_heads: int | None = None  # fewer than num_attention_heads is grouped-query attention
+    head_dim: int | None = None  # by default, hidden_size / num_attention_heads
     max_position_embeddings: int = 128
     positions: str = "rotary"
     rope_theta: float = 10000.0
+    llama3_rope: dict[str, float] | None = None  # the `rope_parameters` by which Llama 3 stretches its context
     norm: str = "rmsnorm"
     norm_placement: str = "pre"
     norm_eps: float = 1e-5
@@ -65,14 +68,19 @@ class MiniTFBaseConfig(PreTrainedConfig):
     def __post_init__(self, **kwargs: Any) -> None:
         if self.num_key_value_heads is None:
             self.num_key_value_heads = self.num_attention_heads
+        if self.head_dim is None and isinstance(self.num_attention_heads, int) and self.num_attention_heads > 0:
+            self.check_multiple("hidden_size", "num_attention_heads", "the heads share the width equally")
+            self.head_dim = self.hidden_size // self.num_attention_heads
         super().__post_init__(**kwargs)
         self.check()
         # AutoModel gets the class with the output layer, so that what it loads can generate.
         self.auto_map = {"AutoConfig": f"configuration_minitf.{type(self).__name__}", **self.auto_models}
 
-    @property
-    def head_dim(self) -> int:
-        return self.hidden_size // self.num_attention_heads
+    def check_multiple(self, whole: str, part: str, reason: str) -> None:
+        if getattr(self, whole) % getattr(self, part):
+            raise ValueError(
+                f"{whole} ({getattr(self, whole)}) must be a multiple of {part} ({getattr(self, part)}): {reason}."
+            )
 
     def check(self) -> None:
         """Raise a ValueError with the reason if no model can be built from these options."""
@@ -98,18 +106,13 @@ class MiniTFBaseConfig(PreTrainedConfig):
         for name in ("rope_theta", "norm_eps", "initializer_range"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} is {getattr(self, name)}, but must be above 0.")
-        for whole, part, reason in (
-            ("hidden_size", "num_attention_heads", "the heads share the width equally"),
-            ("num_attention_heads", "num_key_value_heads", "each key and value serves an equal group of queries"),
-        ):
-            if getattr(self, whole) % getattr(self, part):
-                raise ValueError(
-                    f"{whole} ({getattr(self, whole)}) must be a multiple of {part} ({getattr(self, part)}): {reason}."
-                )
-        if self.positions == "rotary" and self.head_dim % 2:
+        self.check_multiple(
+            "num_attention_heads", "num_key_value_heads", "each key and value serves an equal group of queries"
+        )
+        if self.positions == "rotary" and (self.head_dim or 0) % 2:
             raise ValueError(
-                f"Rotary positions turn pairs of numbers, so hidden_size / num_attention_heads ({self.head_dim}) "
-                "must be even."
+                f"Rotary positions turn pairs of numbers, so head_dim ({self.head_dim}), which by default is "
+                "hidden_size / num_attention_heads, must be even."
             )
         if self.positions == "sinusoidal" and self.hidden_size % 2:
             raise ValueError(f"Sines and cosines come in pairs, so hidden_size ({self.hidden_size}) must be even.")
@@ -145,6 +148,7 @@ class MiniTFLMConfig(MiniTFBaseConfig):
 
     model_type = "minitf_lm"
     auto_models = dict.fromkeys(("AutoModel", "AutoModelForCausalLM"), "modeling_minitf.MiniTFForCausalLM")
+    auto_models["AutoModelForSequenceClassification"] = "modeling_minitf.MiniTFForSequenceClassification"
     sizes = (*MiniTFBaseConfig.sizes, "num_hidden_layers")
     base_model_pp_plan = {  # for pipeline parallelism: what each part takes and gives
         "embed_tokens": (["input_ids"], ["inputs_embeds"]),
@@ -153,6 +157,11 @@ class MiniTFLMConfig(MiniTFBaseConfig):
     }
 
     num_hidden_layers: int = 4
+
+    @property
+    def n_positions(self) -> int:
+        """The longest input, by GPT-2's name for it, which lm-eval reads. With rotary positions there is no limit."""
+        return max(self.max_position_embeddings, 2048 if self.positions == "rotary" else 0)
 
 
 # This makes save_pretrained copy the code next to the weights.

@@ -41,6 +41,7 @@ def agrees(model_class: type[PreTrainedModel], record: dict[str, Any]) -> bool:
 
 @torch.no_grad()
 def miniature_logits(model_class: type[PreTrainedModel], options: dict[str, Any]) -> list[float]:
+    model_class = getattr(model_class, "fingerprinted_as", model_class)
     sizes = {"vocab_size": 16, "source_vocab_size": 16, "intermediate_size": 24}
     config = model_class.config_class(**options, **sizes, hidden_size=8 * options.get("num_attention_heads", 4))
     with torch.random.fork_rng(devices=[]), torch.device("cpu"), torch.autocast("cpu", enabled=False):
@@ -82,12 +83,12 @@ class Fingerprinted:
             if stored.get("model_type") == cls.config_class.model_type and not (
                 agrees(cls, record) if record else agrees(MiniTFForCausalLM, ORIGINAL)
             ):
-                if not kwargs.get("trust_remote_code"):
+                if not (kwargs.get("trust_remote_code") and cls._auto_class in stored["auto_map"]):
                     raise OtherCode(
                         f"{name} was saved by code that computes something else than the installed modeling_minitf: "
                         "one of them has been edited. To run the folder's own .py files, pass trust_remote_code=True."
                     )
-                own = get_class_from_dynamic_module(stored["auto_map"]["AutoModel"], name, **where)
+                own = get_class_from_dynamic_module(stored["auto_map"][cls._auto_class], name, **where)
                 if config := kwargs.get("config"):
                     kwargs["config"] = own.config_class.from_dict(
                         config.to_dict(), attn_implementation=config._attn_implementation

@@ -1,10 +1,11 @@
-"""The two models: stacks, and an output layer that scores every possible next token."""
+"""The models: stacks, and an output layer that scores every possible next token, or every label."""
 
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
 from transformers import GenerationMixin
 from transformers.cache_utils import Cache, DynamicCache, EncoderDecoderCache
+from transformers.modeling_layers import GenericForSequenceClassification
 from transformers.modeling_outputs import CausalLMOutputWithPast, Seq2SeqLMOutput
 from transformers.utils import ModelOutput, can_return_tuple
 
@@ -35,7 +36,19 @@ def wants_cache(model: MiniTFPreTrainedModel, use_cache: bool | None) -> bool:
     return model.config.use_cache and not model.training if use_cache is None else use_cache
 
 
-class MiniTFForCausalLM(Fingerprinted, MiniTFPreTrainedModel, GenerationMixin):
+class MiniTFGenerationMixin(GenerationMixin):
+    def _prepare_generation_config(self, *args: Any, **kwargs: Any) -> Any:
+        """A caller's `max_new_tokens` or `max_length` replaces the saved limit, whichever of the two that is."""
+        config, rest = super()._prepare_generation_config(*args, **kwargs)
+        if config.max_length and config.max_new_tokens:
+            if not kwargs.get("max_length") and config.max_length == self.generation_config.max_length:
+                config.max_length = None
+            elif not kwargs.get("max_new_tokens") and config.max_new_tokens == self.generation_config.max_new_tokens:
+                config.max_new_tokens = None
+        return config, rest
+
+
+class MiniTFForCausalLM(Fingerprinted, MiniTFPreTrainedModel, MiniTFGenerationMixin):
     """The language model: one causal stack predicts each token from those before it."""
 
     config: MiniTFLMConfig
@@ -88,7 +101,21 @@ class MiniTFForCausalLM(Fingerprinted, MiniTFPreTrainedModel, GenerationMixin):
         )
 
 
-class MiniTFForConditionalGeneration(Fingerprinted, MiniTFPreTrainedModel, GenerationMixin):
+class MiniTFForSequenceClassification(Fingerprinted, MiniTFPreTrainedModel):
+    """A classifier or a reward model: the language model's stack, and a score for each label from the last token."""
+
+    config: MiniTFLMConfig
+    fingerprinted_as = MiniTFForCausalLM
+    forward = GenericForSequenceClassification.forward  # its __init__ would take AutoModel's, which has a head
+
+    def __init__(self, config: MiniTFLMConfig) -> None:
+        super().__init__(config)
+        self.model = MiniTFStack(config, config.vocab_size, config.num_hidden_layers, causal=True, cross=False)
+        self.score, self.num_labels = nn.Linear(config.hidden_size, config.num_labels, bias=False), config.num_labels
+        self.post_init()
+
+
+class MiniTFForConditionalGeneration(Fingerprinted, MiniTFPreTrainedModel, MiniTFGenerationMixin):
     """The translator: an encoder reads the whole source, and a decoder writes the target while looking at it."""
 
     config: MiniTFConfig
@@ -123,7 +150,9 @@ class MiniTFForConditionalGeneration(Fingerprinted, MiniTFPreTrainedModel, Gener
         cache = past_key_values if cache is None else cache
         if cache is None and wants_cache(self, use_cache):
             cache = EncoderDecoderCache(DynamicCache(config=self.config), DynamicCache())
-        if labels is not None and decoder_input_ids is None and decoder_inputs_embeds is None:
+        if decoder_input_ids is None and decoder_inputs_embeds is None:
+            if labels is None:
+                raise ValueError("A translator needs `labels` or `decoder_input_ids`. To translate, call `generate`.")
             decoder_input_ids = self.prepare_decoder_input_ids_from_labels(labels)
 
         encoded = encoder_outputs or self.encoder(input_ids, attention_mask, inputs_embeds=inputs_embeds, **kwargs)
@@ -155,6 +184,12 @@ class MiniTFForConditionalGeneration(Fingerprinted, MiniTFPreTrainedModel, Gener
         shifted = nn.functional.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
         return shifted.masked_fill(shifted == IGNORE, self.config.pad_token_id or 0)
 
+    def _expand_inputs_for_generation(self, *, is_encoder_decoder: bool = True, **inputs: Any) -> Any:
+        """`generate`'s hook, which gives each beam a copy of the inputs. Cross-attention needs none of the source."""
+        source = {name: inputs.pop(name) for name in ("encoder_outputs", "attention_mask") if name in inputs}
+        ids, expanded = super()._expand_inputs_for_generation(**inputs)
+        return ids, expanded | source
+
     def _reorder_cache(self, cache: EncoderDecoderCache, kept_beams: Tensor) -> EncoderDecoderCache:
         """Beam search's hook. A sentence's beams share their source, so its keys and values can stay where they are."""
         cache.self_attention_cache.reorder_cache(kept_beams)
@@ -169,4 +204,5 @@ class MiniTFForConditionalGeneration(Fingerprinted, MiniTFPreTrainedModel, Gener
 
 
 MiniTFForCausalLM.register_for_auto_class("AutoModelForCausalLM")
+MiniTFForSequenceClassification.register_for_auto_class("AutoModelForSequenceClassification")
 MiniTFForConditionalGeneration.register_for_auto_class("AutoModelForSeq2SeqLM")

@@ -8,9 +8,13 @@ from .configuration_minitf import MiniTFBaseConfig
 Rotation = tuple[Tensor, Tensor]  # cosines and sines, each [batch, 1, time, head_dim]
 
 
-def angles(position_ids: Tensor, size: int, base: float) -> Tensor:
+def angles(position_ids: Tensor, size: int, base: float, llama3: dict[str, float] | None = None) -> Tensor:
     """Read each position off size / 2 clocks, from one that turns a radian a token to one `base` times slower."""
     speeds = 1.0 / base ** (torch.arange(0, size, 2, device=position_ids.device, dtype=torch.float32) / size)
+    if llama3:  # for a longer context, slow down the clocks that made few turns in the original one
+        turns = speeds * llama3["original_max_position_embeddings"] / (2 * torch.pi)
+        kept = (turns - llama3["low_freq_factor"]) / (llama3["high_freq_factor"] - llama3["low_freq_factor"])
+        speeds = torch.lerp(speeds / llama3["factor"], speeds, kept.clamp(0, 1))
     return position_ids[..., None] * speeds  # [batch, time, size / 2]
 
 
@@ -41,10 +45,10 @@ class RotaryPositions(nn.Module):
 
     def __init__(self, config: MiniTFBaseConfig) -> None:
         super().__init__()
-        self.head_dim, self.base = config.head_dim, config.rope_theta
+        self.head_dim, self.base, self.llama3 = config.head_dim or 0, config.rope_theta, config.llama3_rope
 
     def forward(self, hidden: Tensor, position_ids: Tensor) -> tuple[Tensor, Rotation]:
-        angle = angles(position_ids, self.head_dim, self.base)[:, None]
+        angle = angles(position_ids, self.head_dim, self.base, self.llama3)[:, None]
         cos, sin = angle.cos().to(hidden), angle.sin().to(hidden)
         return hidden, (torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1))
 

@@ -7,7 +7,12 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.cache_utils import Cache, DynamicCache, EncoderDecoderCache
-from transformers.masking_utils import create_bidirectional_mask, create_causal_mask, create_sliding_window_causal_mask
+from transformers.masking_utils import (
+    create_bidirectional_mask,
+    create_causal_mask,
+    create_sliding_window_causal_mask,
+    sliding_window_overlay,
+)
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 from transformers.utils.output_capturing import OutputRecorder, capture_outputs
 
@@ -62,6 +67,7 @@ class MiniTFStack(MiniTFPreTrainedModel):
         config.check()  # from_pretrained sets its keyword arguments after the config has checked itself
         super().__init__(config)
         self.causal = causal
+        self.unlimited = config.positions == "rotary" and not config.is_encoder_decoder  # see `self_context`
         self.embed_scale = config.hidden_size**0.5 if config.scale_embedding else 1.0
         self.embed_tokens = nn.Embedding(vocab_size, config.hidden_size)
         self.positions = POSITIONS[config.positions](config)
@@ -112,7 +118,7 @@ class MiniTFStack(MiniTFPreTrainedModel):
             position_ids = (mask.long().cumsum(-1) - 1).clamp(min=0)[:, -time:]
         elif position_ids is None:
             position_ids = torch.arange(past, past + time, device=hidden.device)[None]
-        if past + time > limit and (length := int(position_ids.max()) + 1) > limit:
+        if past + time > limit and not self.unlimited and (length := int(position_ids.max()) + 1) > limit:
             raise ValueError(
                 f"The text has reached {length} tokens, but this model has {limit} positions "
                 "(max_position_embeddings). Split the input, or generate fewer tokens."
@@ -130,9 +136,18 @@ class MiniTFStack(MiniTFPreTrainedModel):
     ) -> Context:
         """No token sees padding. In a causal stack, none sees a later token or one that has left the window."""
         if not self.causal:
-            return Context(create_bidirectional_mask(self.config, hidden, padding), None, rotation, kernel_options)
+            return Context(self.padding_mask(hidden, padding, hidden), None, rotation, kernel_options)
         create_mask = create_sliding_window_causal_mask if self.config.sliding_window else create_causal_mask
-        mask = create_mask(self.config, hidden, padding, cache, position_ids)
+        # Past the length that it was trained on, a token sees only that far back, so it meets no distance that is new.
+        reach, past = (
+            self.config.max_position_embeddings,
+            int(cache.get_seq_length()) if isinstance(cache, Cache) else 0,
+        )
+        within_reach = sliding_window_overlay(reach) if past + hidden.shape[1] > reach else None
+        is_last = hidden.shape[1] == 1 and padding is None and isinstance(cache, DynamicCache)  # nothing is later
+        mask = None
+        if within_reach or self.config.sliding_window or not is_last:
+            mask = create_mask(self.config, hidden, padding, cache, position_ids, and_mask_function=within_reach)
         return Context(mask, cache, rotation, {**kernel_options, "position_ids": position_ids})
 
     def cross_context(self, hidden: Tensor, memory: Tensor, padding: Tensor | None, cache: Cache | None) -> Context:
@@ -142,4 +157,15 @@ class MiniTFStack(MiniTFPreTrainedModel):
             if cache.cross_attention_cache.get_seq_length() == 0:
                 cache.cross_attention_cache = DynamicCache()  # the one that generate makes is cut to sliding_window
             source_cache = cache.cross_attention_cache
-        return Context(create_bidirectional_mask(self.config, hidden, padding, memory), source_cache, None, {})
+        return Context(
+            self.padding_mask(hidden.reshape(len(memory), -1, hidden.shape[-1]), padding, memory),
+            source_cache,
+            None,
+            {},
+        )
+
+    def padding_mask(self, queries: Tensor, padding: Tensor | None, keys: Tensor) -> Tensor | None:
+        """For our own formula, one row serves every query. Each other kernel has a form of its own."""
+        if self.config._attn_implementation == "eager" and padding is not None and padding.ndim == 2:
+            return (padding[:, None, None] == 0).to(queries) * torch.finfo(queries.dtype).min
+        return create_bidirectional_mask(self.config, queries, padding, keys)

@@ -26,6 +26,7 @@ CHAT = """tokenizer.apply_chat_template(
 ENGINES = {
     "ctranslate2": "Give this folder to `minitf translate` or `minitf generate`, or to CTranslate2 itself.",
     "gguf": "Give `model.gguf` to llama.cpp.",
+    "llama": "It needs no remote code. Give it to `AutoModelForCausalLM`, `transformers serve` or vLLM.",
 }
 QUANTIZED = "It is quantized, and needs the library that did that. Any scores below are from before it was."
 PIPELINE = (
@@ -128,7 +129,7 @@ def make_card(
     origin = origin_of(base) if base else None
     data = ModelCardData(
         language=[code.split("-")[0] for code in languages] or None,
-        library_name=engine or ("peft" if is_adapter else "transformers"),
+        library_name=engine if engine in ("ctranslate2", "gguf") else ("peft" if is_adapter else "transformers"),
         pipeline_tag="translation" if config.is_encoder_decoder else "text-generation",
         tags=["minitf", *(["lora"] if is_adapter else [])],
         datasets=datasets or None,

@@ -114,7 +114,9 @@ def test_it_loads_with_a_device_map_even_with_layers_on_disk(form, tmp_path):
         assert torch.equal(*(m.generate(tokens(1, 5), max_new_tokens=5) for m in (loaded, model)))
 
 
-def test_input_longer_than_the_positions_is_a_clear_error(model):
+@pytest.mark.parametrize(("form", "positions"), [("lm", "learned"), ("lm", "sinusoidal"), ("translator", "rotary")])
+def test_input_longer_than_the_positions_is_a_clear_error(form, positions):
+    model = tiny_model(form, positions=positions)
     with pytest.raises(ValueError, match="33 tokens, but this model has 32 positions"):
         model.generate(tokens(1, 33), max_new_tokens=1)
     with pytest.raises(ValueError, match="has 32 positions"):

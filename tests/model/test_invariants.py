@@ -117,3 +117,17 @@ def test_dropout_acts_only_in_training(form, option):
     inputs = inputs_for(model, tokens(1, 6))
     assert torch.equal(model(**inputs).logits, model(**inputs).logits)
     assert not torch.equal(model.train()(**inputs).logits, model(**inputs).logits)
+
+
+@pytest.mark.parametrize("attention", ["eager", "sdpa"])
+def test_beams_that_share_their_source_see_what_beams_with_copies_of_it_do(attention):
+    model, source = tiny_model("translator", num_key_value_heads=2), tokens(2, 9)
+    source[1, 5:] = 0
+    model.set_attn_implementation(attention)
+    inputs, options = dict(input_ids=source, attention_mask=source != 0), dict(output_attentions=attention == "eager")
+    shared = model(**inputs, decoder_input_ids=tokens(6, 4, seed=1), **options)
+    copies = {name: each.repeat_interleave(3, dim=0) for name, each in inputs.items()}
+    expected = model(**copies, decoder_input_ids=tokens(6, 4, seed=1), **options)
+    assert_close(
+        (shared.logits, shared.cross_attentions), (expected.logits, expected.cross_attentions), atol=1e-5, rtol=0
+    )

@@ -17,8 +17,10 @@ from minitf_hub.loaded import vocabulary_of
 @torch.no_grad()
 def write_ctranslate2(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, folder: Path, int8: bool) -> None:
     specs, config = require("ctranslate2.specs", "export"), model.config
-    if config.sliding_window:
-        raise UserError("CTranslate2 can't express this model's sliding_window exactly, so nothing was written.")
+    own_head_dim = config.head_dim * config.num_attention_heads != config.hidden_size
+    for option in ("sliding_window", "llama3_rope", *["head_dim"] * own_head_dim):
+        if getattr(config, option, None):
+            raise UserError(f"Our CTranslate2 export can't express this model's {option}, so nothing was written.")
     if config.qk_norm and config.is_encoder_decoder and config.cross_query_norm:
         raise UserError(
             "CTranslate2 can't express cross_query_norm: it has no norm for each head's queries in cross-attention. "

@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import BitsAndBytesConfig, PreTrainedModel, TorchAoConfig
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig, PreTrainedModel, TorchAoConfig
 
 from minitf_hub.card import ENGINES, current_card, make_card, read_results
 from minitf_hub.convert.agreement import Agreement, compare, probe, trial_for
 from minitf_hub.convert.ctranslate2 import write_ctranslate2
 from minitf_hub.convert.gguf import read_gguf, write_gguf
+from minitf_hub.convert.llama import write_llama
 from minitf_hub.errors import UserError, first_line, require
 from minitf_hub.files.output import new_folder
 from minitf_hub.loaded import Loaded
-from minitf_hub.loading import import_bitsandbytes, load_model, refuse_exports
+from minitf_hub.loading import import_bitsandbytes, load_model, load_weights, refuse_exports
 
 EDITED = "An engine has code for fixed layers only. If the model's are edited, use --format merged or int8."
 WEIGHTS = (".safetensors", ".bin", ".gguf")
@@ -49,6 +50,7 @@ def export(
             "int4": lambda: write_quantized(model, stage, bits=4),
             "ctranslate2": lambda: write_ctranslate2(model, tokenizer, stage, int8),
             "gguf": lambda: write_gguf(model, tokenizer, stage),
+            "llama": lambda: write_llama(model, stage),
         }
         try:
             writers[form]()
@@ -61,9 +63,11 @@ def export(
         if form != "gguf":  # which holds its tokenizer
             tokenizer.save_pretrained(stage)
 
-        result = (
-            read_gguf(stage, model.config.head_dim) if form == "gguf" else load_model(str(stage), trust=trust).model
-        )
+        readers: dict[str, Callable[[], Any]] = {
+            "gguf": lambda: read_gguf(stage, model.config.head_dim),
+            "llama": lambda: load_weights(AutoModelForCausalLM, name, stage),
+        }
+        result = readers[form]() if form in readers else load_model(str(stage), trust=trust).model
         agreement, quantized = compare(result, trial), int8 or form in ("int8", "int4")
         if not (agreement.mean < ROUNDED if quantized else agreement.largest < EXACT):
             why = f"{agreement} {EDITED}" if form in ENGINES else agreement

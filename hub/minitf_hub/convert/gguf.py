@@ -7,14 +7,12 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel, PreTrainedTokenizerFast
 
+from minitf_hub.convert.llama import check_layout, llama_weights
 from minitf_hub.errors import UserError, require
 from minitf_hub.generating.generate import end_tokens
 from minitf_hub.layout import GGUF_FILE
 from minitf_hub.loaded import vocabulary_of
-from modeling_minitf import MiniTFLMConfig
 
-# The config's defaults for these are Llama's layout.
-LAYOUT = ("positions", "norm", "norm_placement", "activation", "bias", "sliding_window")
 # llama.cpp doesn't read a tokenizer's rules for splitting words. It knows some by name.
 BYTES = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}
 SPLITS = {"gpt-2": [BYTES], "smollm": [{"type": "Digits", "individual_digits": True}, BYTES]}
@@ -22,11 +20,7 @@ SPLITS = {"gpt-2": [BYTES], "smollm": [{"type": "Digits", "individual_digits": T
 
 def write_gguf(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, folder: Path) -> None:
     gguf, config = require("gguf", "export"), model.config
-    if config.is_encoder_decoder:
-        raise UserError("GGUF is for language models, and this is a translator. Use --format ctranslate2.")
-    llama = MiniTFLMConfig()
-    if other := [f"{key} {getattr(config, key)!r}" for key in LAYOUT if getattr(config, key) != getattr(llama, key)]:
-        raise UserError(f"GGUF needs Llama's layout, and this model has {', '.join(other)}. Nothing was written.")
+    check_layout(config, "GGUF", "bias", "llama3_rope")
 
     family = gguf.MODEL_ARCH.QWEN3 if config.qk_norm else gguf.MODEL_ARCH.LLAMA  # Qwen3 is Llama with QK-norm
     writer = gguf.GGUFWriter(folder / GGUF_FILE, gguf.MODEL_ARCH_NAMES[family])
@@ -45,11 +39,7 @@ def write_gguf(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, folde
     writer.add_rope_freq_base(config.rope_theta)
     writer.add_layer_norm_rms_eps(config.norm_eps)
 
-    names, weights = gguf.get_tensor_name_map(family, config.num_hidden_layers), model.state_dict()
-    if config.scale_embedding:
-        weights["model.embed_tokens.weight"] = weights["model.embed_tokens.weight"] * model.model.embed_scale
-    elif config.tie_word_embeddings:
-        del weights["lm_head.weight"]
+    names, weights = gguf.get_tensor_name_map(family, config.num_hidden_layers), llama_weights(model)
     for name, weight in weights.items():
         if not config.qk_norm and name.endswith(("q_proj.weight", "k_proj.weight")):
             # llama.cpp's Llama rotates neighbours, x y x y, where ours has the xs first and then the ys.

@@ -1,5 +1,6 @@
-"""A Llama-family checkpoint as a MiniTF folder. The weights have the same names, so the work is all in the config."""
+"""From a Llama-family checkpoint, and to one. The weights have the same names, so the work is all in the config."""
 
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -7,13 +8,17 @@ import torch
 import transformers
 from transformers import PreTrainedConfig, PreTrainedModel
 
+from minitf_hub.errors import UserError
 from minitf_hub.generating.generate import default_generation
+from minitf_hub.generating.sampling import SAMPLED
 from minitf_hub.loaded import Loaded, load_tokenizer
 from minitf_hub.loading import load_weights
 from minitf_hub.remote import find_folder
 from modeling_minitf import MiniTFForCausalLM, MiniTFLMConfig
 
 FAMILY = ("llama", "mistral", "qwen2", "qwen3")
+LLAMA3 = ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings")
+LAYOUT = ("positions", "norm", "norm_placement", "activation", "sliding_window")  # our defaults for these are Llama's
 SAME = (
     *("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"),
     *("num_key_value_heads", "max_position_embeddings", "tie_word_embeddings", "attention_dropout"),
@@ -41,13 +46,13 @@ def convert_llama(name: str) -> tuple[Loaded, PreTrainedModel]:
 
 def lacking_for_llama(folder: Path, stored: dict[str, Any]) -> dict[str, bool]:
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    rope, head_dim = config.rope_parameters, config.hidden_size // config.num_attention_heads
+    rope = config.rope_parameters
     layer_types = set(getattr(config, "layer_types", None) or ())
     return {
-        f"rope_type {rope.get('rope_type')!r} (rope_scaling)": rope.get("rope_type", "default") != "default",
+        f"rope_type {rope.get('rope_type')!r} (rope_scaling)": rope.get("rope_type", "default")
+        not in ("default", "llama3"),
         "partial_rotary_factor": rope.get("partial_rotary_factor", 1) != 1,
         f"hidden_act {config.hidden_act!r}": config.hidden_act not in ("silu", "swish"),
-        "a head_dim other than hidden_size / num_attention_heads": (stored.get("head_dim") or head_dim) != head_dim,
         "layer_types that mix windowed and full attention": len(layer_types) > 1,
         "quantization_config": "quantization_config" in stored,
     }
@@ -55,11 +60,61 @@ def lacking_for_llama(folder: Path, stored: dict[str, Any]) -> dict[str, bool]:
 
 def convert_config(config: PreTrainedConfig, bias: bool) -> MiniTFLMConfig:
     layer_types = getattr(config, "layer_types", None) or ["sliding_attention"] * (config.model_type == "mistral")
+    rope = config.rope_parameters
     return MiniTFLMConfig(
         **{name: getattr(config, name) for name in SAME},
-        rope_theta=float(config.rope_parameters["rope_theta"]),
+        head_dim=getattr(config, "head_dim", None),
+        rope_theta=float(rope["rope_theta"]),
+        llama3_rope={name: rope[name] for name in LLAMA3} if rope.get("rope_type") == "llama3" else None,
         norm_eps=config.rms_norm_eps,
         bias=bias,
         qk_norm=config.model_type == "qwen3",
         sliding_window=config.sliding_window if "sliding_attention" in layer_types else None,
     )
+
+
+def check_layout(config: PreTrainedConfig, form: str, *more: str) -> None:
+    """`more` are further options that must have their defaults."""
+    if config.is_encoder_decoder:
+        raise UserError(f"{form} is for language models, and this is a translator. Use --format ctranslate2.")
+    llama = MiniTFLMConfig()
+    if other := [
+        f"{key} {value!r}" for key in (*LAYOUT, *more) if (value := getattr(config, key, None)) != getattr(llama, key)
+    ]:
+        raise UserError(f"{form} needs Llama's layout, and this model has {', '.join(other)}. Nothing was written.")
+
+
+def llama_weights(model: PreTrainedModel) -> dict[str, torch.Tensor]:
+    """Llama doesn't scale its embeddings, so ours are scaled beforehand. A tied output layer is left out."""
+    weights = model.state_dict()
+    if model.config.scale_embedding:
+        weights["model.embed_tokens.weight"] = weights["model.embed_tokens.weight"] * model.model.embed_scale
+    elif model.config.tie_word_embeddings:
+        del weights["lm_head.weight"]
+    return weights
+
+
+def write_llama(model: PreTrainedModel, folder: Path) -> None:
+    """A folder for transformers' own Llama or, with QK-norm, its Qwen3. It holds no code."""
+    ours, stretch = model.config, getattr(model.config, "llama3_rope", None)
+    check_layout(ours, "--format llama", *["bias"] * ours.qk_norm)
+    weights = llama_weights(model)
+    config = (transformers.Qwen3Config if ours.qk_norm else transformers.LlamaConfig)(
+        **{name: getattr(ours, name) for name in SAME} | {"tie_word_embeddings": "lm_head.weight" not in weights},
+        **({"attention_bias": True, "mlp_bias": True} if ours.bias else {}),
+        head_dim=ours.head_dim,
+        rms_norm_eps=ours.norm_eps,
+        rope_parameters={
+            "rope_type": "llama3" if stretch else "default",
+            "rope_theta": ours.rope_theta,
+            **(stretch or {}),
+        },
+    )
+    theirs = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)].from_pretrained(
+        None, config=config, state_dict=weights
+    )
+    theirs.generation_config = deepcopy(model.generation_config)
+    theirs.generation_config.update(
+        max_length=None, max_new_tokens=min(SAMPLED.max_new_tokens, ours.max_position_embeddings // 2)
+    )
+    theirs.save_pretrained(folder)

@@ -44,7 +44,7 @@ Source = Path | HubSplit | Table
 
 
 def is_local(source: str) -> bool:
-    return source != tatoeba.NAME and not is_hub_id(source)
+    return not tatoeba.is_named(source) and not is_hub_id(source)
 
 
 def check_sources(names: Sequence[str]) -> None:
@@ -59,8 +59,8 @@ def open_sources(
     """`suffixes` say which files of a folder count. `purpose` picks a Hub data set's split."""
     sources: list[Source] = []
     for name in names:
-        if name == tatoeba.NAME:
-            sources.append(tatoeba.read_tatoeba())
+        if tatoeba.is_named(name):
+            sources.append(tatoeba.read_tatoeba(name))
         elif is_hub_id(name):
             sources += filter(None, [open_hub_dataset(name, purpose)])
         else:

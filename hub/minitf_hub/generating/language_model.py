@@ -10,7 +10,7 @@ from minitf_hub import load
 from minitf_hub.console import say
 from minitf_hub.errors import UserError, command
 from minitf_hub.generating.generate import Show, generate
-from minitf_hub.generating.prompts import Message, encode_chat, encode_prompt
+from minitf_hub.generating.prompts import Message, add_chat_template, encode_chat, encode_prompt
 from minitf_hub.generating.retrieval import Passage, with_passages
 from minitf_hub.generating.sampling import GREEDY, SAMPLED, Sampling
 from minitf_hub.loaded import Loaded
@@ -19,7 +19,7 @@ ANSWER_SHARE = 4  # history and passages leave at least a quarter of the context
 
 
 class LanguageModel(Loaded):
-    """Both methods take `temperature`, `top_k`, `top_p` and `max_new_tokens`. The same `seed` gives the same text."""
+    """`generate` and `chat` take `temperature`, `top_k`, `top_p`, `max_new_tokens`, and a `seed` to repeat a text."""
 
     def generate(self, prompt: str = "", *, seed: int | None = None, show: Show = len, **sampling: Any) -> str:
         """The text that follows the prompt. `show` is given each piece of it as it comes."""
@@ -28,6 +28,10 @@ class LanguageModel(Loaded):
         if len(ids) >= context:
             say(f"The prompt has {len(ids):,} tokens and the model's context {context:,}, so it sees only the end.")
         return generate(self.model, self.tokenizer, ids, replace(SAMPLED, **sampling), show).text
+
+    def add_chat_template(self) -> None:
+        """Give the tokenizer the one that `--recipe instruct` would, unless it has one, for another trainer's use."""
+        add_chat_template(self.tokenizer)
 
     def chat(self, message: str, history: Sequence[Message] = (), *, seed: int | None = None, **sampling: Any) -> str:
         """The answer. `history` holds the earlier turns, each with its `role` and `content`."""

@@ -14,12 +14,18 @@ Message = dict[str, str]  # `role` and `content`
 SEAM = "\ufdd0"  # Unicode reserves it for a program's own use
 
 # Neither template adds a token: pretraining has taught the one that ends a document, and LoRA couldn't teach another.
+# `generation` marks what the model learns to write, for trainers such as trl's.
 WITH_ROLES = (
-    "{% for message in messages %}{{ message.role | capitalize }}: {{ message.content }}"
-    "{{ eos_token if message.role == 'assistant' else '\\n' }}{% endfor %}"
+    "{% for message in messages %}{{ message.role | capitalize }}:{% if message.role == 'assistant' %}"
+    "{% generation %}{{ ' ' + message.content + eos_token }}{% endgeneration %}"
+    "{% else %}{{ ' ' + message.content + '\\n' }}{% endif %}{% endfor %}"
     "{% if add_generation_prompt %}Assistant:{% endif %}"
 )
-BARE = "{% for message in messages %}{{ message.content }}{{ eos_token }}{% endfor %}"
+BARE = (
+    "{% for message in messages %}{% if message.role == 'assistant' %}"
+    "{% generation %}{{ message.content + eos_token }}{% endgeneration %}"
+    "{% else %}{{ message.content + eos_token }}{% endif %}{% endfor %}"
+)
 
 
 def add_chat_template(tokenizer: PreTrainedTokenizerFast) -> None:

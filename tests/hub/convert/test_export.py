@@ -6,7 +6,7 @@ import pytest
 import torch
 from gguf import GGUFReader
 from safetensors import safe_open
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.llama_cpp import TEXTS, compare
 from minitf_hub.convert import ctranslate2
@@ -169,3 +169,37 @@ def test_a_file_of_prompts_gives_in_pages_what_each_gives_alone(options, pretrai
 def test_a_prompt_that_fills_the_context_is_refused_with_its_line(pretrained):
     Path("prompts.txt").write_text("We\n" + "tea " * 40, encoding="utf-8")
     minitf("generate", pretrained, "--input", "prompts.txt").refused("prompts.txt, line 2")
+
+
+@pytest.mark.parametrize(
+    ("options", "architecture"),
+    [
+        ({}, "LlamaForCausalLM"),
+        (dict(bias=True, scale_embedding=True, num_key_value_heads=2), "LlamaForCausalLM"),
+        (dict(qk_norm=True, head_dim=16, tie_word_embeddings=False), "Qwen3ForCausalLM"),
+    ],
+)
+def test_a_llama_export_needs_no_code_of_ours_and_gives_the_same_50_greedy_tokens(options, architecture, instructed):
+    tokenizer = AutoTokenizer.from_pretrained(instructed)
+    model = tiny_model("lm", vocab_size=len(tokenizer), max_position_embeddings=96, **options)
+    model.save_pretrained("model")
+    tokenizer.save_pretrained("model")
+    assert "transformers serve out" in minitf("export", "model", "out", "--format", "llama").succeeded().out
+    assert not list(Path("out").glob("*.py")) and "auto_map" not in Path("out/config.json").read_text(encoding="utf-8")
+
+    theirs, chat = AutoModelForCausalLM.from_pretrained("out"), [{"role": "user", "content": "We buy 12 茶."}]
+    inputs = [
+        each.apply_chat_template(chat, return_tensors="pt")
+        for each in (tokenizer, AutoTokenizer.from_pretrained("out"))
+    ]
+    greedy = dict(do_sample=False, min_new_tokens=50, max_new_tokens=50)
+    assert type(theirs).__name__ == architecture
+    assert theirs.generate(**inputs[1], **greedy).equal(model.generate(**inputs[0], **greedy))
+
+
+def test_what_llama_cannot_express_is_refused_by_name(trained, pretrained):
+    minitf("export", trained, "out", "--format", "llama").refused("for language models")
+    tokenizer = AutoTokenizer.from_pretrained(pretrained)
+    tiny_model("lm", vocab_size=len(tokenizer), norm="layernorm").save_pretrained("model")
+    tokenizer.save_pretrained("model")
+    minitf("export", "model", "out", "--format", "llama").refused("norm 'layernorm'")

@@ -9,6 +9,10 @@ from transformers import AutoModel, AutoTokenizer
 from running import minitf
 from toy import save_llama, tokens
 
+# Of the six clocks, this leaves one as it is, slows one in part, and slows the rest in full.
+LLAMA3 = dict(rope_type="llama3", rope_theta=1e4, factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0)
+LLAMA3 |= dict(original_max_position_embeddings=48)
+
 
 @pytest.mark.parametrize(
     ("kind", "options"),
@@ -18,6 +22,8 @@ from toy import save_llama, tokens
         ("mistral", dict(sliding_window=5)),
         ("qwen2", {}),
         ("qwen3", dict(head_dim=8)),
+        ("qwen3", dict(head_dim=16)),
+        ("llama", dict(head_dim=12, rope_parameters=LLAMA3)),
     ],
 )
 def test_an_imported_model_gives_the_originals_logits_and_greedy_tokens(kind, options):
@@ -54,7 +60,6 @@ def test_an_import_keeps_the_tokenizer_and_its_template_and_is_stored_in_fp32(in
         ({"model_type": "gemma"}, "'gemma'"),
         ({"rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 1e4}}, "rope_type 'linear'"),
         ({"hidden_act": "gelu"}, "hidden_act 'gelu'"),
-        ({"head_dim": 16}, "head_dim"),
         ({"quantization_config": {"quant_method": "gptq"}}, "quantization_config"),
     ],
 )

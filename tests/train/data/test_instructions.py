@@ -6,8 +6,8 @@ import pytest
 
 from minitf_hub.errors import UserError
 from minitf_hub.files.drops import Drops
-from minitf_hub.generating.prompts import add_chat_template, encode_chat
-from minitf_train.data.instructions import Dialogue, InstructionDataset, read_instructions
+from minitf_hub.generating.prompts import BARE, WITH_ROLES, add_chat_template, encode_chat
+from minitf_train.data.instructions import Dialogue, InstructionDataset, label, read_instructions
 from minitf_train.data.split import split
 from minitf_train.data.tokenizer import train_bpe
 from minitf_train.recipes.schema import Split
@@ -158,3 +158,14 @@ def test_conversations_that_open_alike_are_different_conversations():
     records = [{"messages": [*opening, {"role": "user", "content": f"Add {n}."}, ASKED[1]]} for n in range(40)]
     data = read(write_jsonl("a.jsonl", records))
     assert len(split(data.conversations, None, None, Dialogue.keys, Split(), data.drops).train) == 36
+
+
+@pytest.mark.parametrize("template", [WITH_ROLES, BARE])
+def test_a_templates_generation_marks_cover_what_we_train_on(template):
+    tokenizer = train_bpe([toy_text()], 400)
+    tokenizer.chat_template = template
+    texts = {"system": "We see.", "user": "We buy tea.", "assistant": "You sell it."}
+    messages = [{"role": role, "content": texts[role]} for role in ("system", "user", "assistant", "user", "assistant")]
+    marked = tokenizer.apply_chat_template(messages, return_assistant_tokens_mask=True)
+    ids, labels = label(messages, tokenizer)
+    assert (marked["input_ids"], marked["assistant_masks"]) == (ids.tolist(), (labels != -100).tolist())

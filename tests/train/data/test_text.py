@@ -149,3 +149,20 @@ def test_no_token_is_longer_than_a_word():
     for tokenizer, most in ((translator.source, 4), (translator, 20), (train_bpe([f"{secret}。"] * 3, 400), 6)):
         assert 1 < max(len(tokenizer.decode([token])) for token in range(259, len(tokenizer))) <= most
         assert tokenizer.decode(tokenizer(text_target=secret)["input_ids"], skip_special_tokens=True) == secret
+
+
+def test_a_small_vocabulary_has_whole_chinese_characters_and_no_token_across_two():
+    text = "".join(f"{chinese}\n" for chinese, _ in toy_pairs())
+    small, large = (train_bpe([text], size) for size in (1000, 8000))
+    assert [small.decode(token) for token in small.encode("我们明天买书。")] == list("我们明天买书。")
+    assert len(large.encode("我们明天买书。")) < 5
+
+
+def test_each_side_of_tatoeba_is_its_different_sentences(monkeypatch):
+    rows = "1\t你好。\t2\tHello.\n1\t你好。\t3\tHi.\n4\t您好。\t2\tHello.\n"
+    monkeypatch.setattr("minitf_hub.files.tatoeba.read_asset", lambda name: rows)
+    texts = {name: Text([name], (), None, "data") for name in ("tatoeba:zh", "tatoeba:en", "tatoeba")}
+    assert [list(text.documents()) for text in texts.values()] == [["你好。", "您好。"], *[["Hello.", "Hi."]] * 2]
+    assert texts["tatoeba:zh"].datasets == ["tatoeba"]
+    with pytest.raises(UserError, match="tatoeba:zh and tatoeba:en"):
+        Text(["tatoeba:fr"], (), None, "data")

@@ -19,5 +19,6 @@ def run(options: Export) -> None:
     )
     size = f"{done.bytes / 1e6:,.1f} MB of weights, {done.bytes / done.fp32_bytes:.0%} of their size in fp32"
     llama_cpp = command("llama-completion", "-m", options.folder / GGUF_FILE, "-p", "PROMPT")
-    use = llama_cpp if options.format == "gguf" else first_use(options.folder)
+    engines = {"gguf": llama_cpp, "llama": command("transformers", "serve", options.folder)}
+    use = engines.get(options.format) or first_use(options.folder)
     print(f"Saved in {options.folder}: {size}.\n{done.agreement}\nNext:\n  {use}")

@@ -202,7 +202,7 @@ class Export:
 
     model: ModelName  # A folder or a Hub id, of a model or an adapter.
     folder: Annotated[Positional[Path], arg(metavar="DIR")]
-    format: Literal["merged", "int8", "int4", "ctranslate2", "gguf"]  # An adapter is merged with its base first.
+    format: Literal["merged", "int8", "int4", "ctranslate2", "gguf", "llama"]  # An adapter is merged first.
     precision: Literal["fp32", "int8"] = "fp32"  # Of a ctranslate2 export.
     trust_remote_code: Trust = False
     base: Base = None  # An adapter's base model, if it has moved.

@@ -21,7 +21,6 @@ from minitf_hub.files.formats import OTHER_FORMATS, TEXT_SUFFIXES, unpacked_name
 from minitf_hub.files.records import RECORD_SUFFIXES, plain, read_records
 from minitf_hub.files.sources import Source, datasets_of, open_sources
 from minitf_hub.files.spool import Spool, chunks
-from minitf_hub.files.table import Table
 from minitf_hub.files.text import stream_lines
 from minitf_hub.generating.prompts import encode_texts
 from minitf_train.data.batches import TOKEN
@@ -54,6 +53,7 @@ class Text:
             raise UserError("--columns takes one for a language model: the column that holds the text.")
         self.columns, self.encoding = columns, encoding
         self.overlap = Overlap(document for text in held_out for document in text.documents())
+        names = ["tatoeba:en" if name == "tatoeba" and not columns else name for name in names]
         self.sources = open_sources(names, (*TEXT_SUFFIXES, *RECORD_SUFFIXES), purpose)
         self.datasets = datasets_of(self.sources)
 
@@ -80,9 +80,7 @@ class Text:
             yield document[max(0, start - self.starts[number]) : stop - self.starts[number]]
 
     def read(self, source: Source) -> Iterator[str]:
-        if isinstance(source, Table) and not self.columns:  # Tatoeba, where a sentence recurs with each translation
-            yield from dict.fromkeys(english for _, (_, english) in source.rows)
-        elif isinstance(source, Path) and unpacked_name(source).suffix.lower() not in RECORD_SUFFIXES + OTHER_FORMATS:
+        if isinstance(source, Path) and unpacked_name(source).suffix.lower() not in RECORD_SUFFIXES + OTHER_FORMATS:
             yield from cut(stream_lines(source, self.encoding, DOCUMENT))
         else:
             yield from self.from_records(source)

@@ -21,6 +21,7 @@ RESERVED = [*SPECIAL_TOKENS, *BYTE_TOKENS]
 # Tokens never cross these pieces: a word with the space before it, one digit, or punctuation. That also means that
 # no learned token can spell a reserved one.
 PIECES = r"['’]\p{Latin}{1,2}\b| ?[\p{L}\p{M}]{1,32}| ?\p{N}| ?[^\s\p{L}\p{M}\p{N}]{1,8}|\s"
+ROOM_FOR_CHINESE_WORDS = 8000  # tokens. The characters alone take about 4,000.
 TOO_LONG = regex.compile(
     r"[\p{Han}\p{Hiragana}]{5}|[\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{11}|[\p{L}\p{N}]{21}"
 )
@@ -95,9 +96,14 @@ def train_tokenizer(
 
 
 def train_bpe(documents: Iterable[str], size: int) -> PreTrainedTokenizerFast:
-    """GPT-2's scheme: split into words, start from their bytes, and keep merging the commonest pair."""
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    """GPT-2's scheme: split into words, start from their bytes, and keep merging the commonest pair.
+
+    That split takes a Chinese clause for a word. So while a small vocabulary is learned, each character is one. No
+    merge then joins two of them, and the finished tokenizer can keep GPT-2's split, which llama.cpp knows by name.
+    """
+    tokenizer, words = Tokenizer(models.BPE()), pre_tokenizers.ByteLevel(add_prefix_space=False)
+    characters = [pre_tokenizers.Split(Regex(r"\p{Han}"), behavior="isolated")] * (size < ROOM_FOR_CHINESE_WORDS)
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*characters, words])
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
         vocab_size=size,
@@ -107,6 +113,7 @@ def train_bpe(documents: Iterable[str], size: int) -> PreTrainedTokenizerFast:
         show_progress=False,
     )
     tokenizer.train_from_iterator(documents, trainer)
+    tokenizer.pre_tokenizer = words
     tokenizer.model = models.BPE(*words_only(tokenizer, lambda token: tokenizer.decoder.decode([token])))
     return as_transformers_tokenizer(tokenizer)
 
