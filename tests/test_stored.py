@@ -8,12 +8,12 @@ import pytest
 import torch
 from peft import PeftModel
 from torch.testing import assert_close
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from minitf_hub import load
 
 from running import QUICK, minitf, results_of, weights_of
-from toy import toy_text
+from toy import toy_pairs, toy_text, write_pairs
 
 STORED = Path(__file__).parent / "stored" / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_bytes())
@@ -89,3 +89,22 @@ def test_a_stored_run_with_marks_is_compared_and_resumes_with_its_edited_card(to
     minitf("train", "--resume", "--output-dir", "run", "--data", toy_file, "--steps", 40).succeeded()
     assert results_of("run")["valid"]["loss"] < results_of(STORED / "marks")["valid"]["loss"]
     assert Path("run/README.md").read_text(encoding="utf-8").count("A note of the user's own.") == 1
+
+
+def test_a_stored_run_with_workers_and_weights_resumes(toy_file):
+    shutil.copytree(STORED / "workers", "run")
+    sources = [write_pairs(Path(f"{at}.tsv"), toy_pairs()[at::2]) for at in (0, 1)]
+    minitf("train", "--resume", "--output-dir", "run", "--data", *sources, "--steps", 40).succeeded()
+    assert results_of("run")["valid"]["loss"] < results_of(STORED / "workers")["valid"]["loss"]
+
+
+def test_a_stored_llama_3_import_and_a_classifier_on_it_give_the_same_logits():
+    expected = json.loads((STORED / "expected-llama3.json").read_bytes())
+    ids, classifier = (
+        torch.tensor([expected["tokens"]]),
+        AutoModelForSequenceClassification.from_pretrained(STORED / "classifier"),
+    )
+    assert_close(
+        load(STORED / "llama3").model(ids).logits[0, -1, :8], torch.tensor(expected["logits"]), atol=1e-4, rtol=0
+    )
+    assert_close(classifier(ids).logits[0], torch.tensor(expected["scores"]), atol=1e-4, rtol=0)

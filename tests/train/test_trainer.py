@@ -62,15 +62,18 @@ def test_the_tutorial_recipe_runs_and_trains_on_short_pairs_only(tmp_path):
     assert results_of("runs/tutorial")["examples_seen"] == 32
 
 
-def test_overfitting_stops_the_run_and_the_best_weights_are_kept(tmp_path):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_overfitting_stops_the_run_once_its_rate_has_decayed_and_the_best_weights_are_kept(tmp_path, workers):
     sources, targets = map(list, zip(*toy_pairs()[:80], strict=True))
     random.Random(0).shuffle(targets)  # nothing to learn, and everything to memorise
     data = write_pairs(tmp_path / "noise.tsv", list(zip(sources[10:], targets[10:], strict=True)))
     valid = write_pairs(tmp_path / "valid.tsv", list(zip(sources[:10], targets[:10], strict=True)))
-    run = train(data, "--valid", valid, "--steps", 2000, "--optim.warmup", 0.01).succeeded()
+    run = train(data, "--valid", valid, "--steps", 2000, "--optim.warmup", 0.01, "--workers", workers).succeeded()
     results = results_of("runs/translate")
     assert "Stopped early" in run.err
     assert results["best_step"] < results["steps"] < 2000
+    assert metrics_of("runs/translate")[-1]["learning_rate"] < 0.01 / 10
+    assert not list(Path("runs/translate").rglob("*.tokens"))
 
     model, tokenizer = AutoModel.from_pretrained("runs/translate"), AutoTokenizer.from_pretrained("runs/translate")
     batch = tokenizer(sources[:10], text_target=targets[:10], padding=True, return_tensors="pt")

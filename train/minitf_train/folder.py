@@ -62,6 +62,8 @@ def claim(wanted: Path | None, name: str, resume: bool) -> Iterator[Path]:
     try:
         yield folder
     finally:
+        for tokens in (folder / CHECKPOINT).glob("*.tokens"):  # the whole corpus, which resuming writes again
+            tokens.unlink()
         lock.release()
         if not resume and not (folder / STATE_FILE).exists():
             shutil.rmtree(folder / CHECKPOINT, ignore_errors=True)

@@ -92,14 +92,14 @@ def json_records(name: str, lines: Iterable[str], blank: Drops) -> tuple[Iterato
 
     def filled() -> Iterator[tuple[int, str]]:
         for number, line in enumerate(lines, 1):
-            if line := line.strip():
+            if line.strip():
                 yield number, line
             else:
                 blank.add(BLANK, f"{name}, line", number)
 
     head = list(islice(rest := filled(), 2))
-    if len(head) != 1 and all(line[0] + line[-1] in ("{}", "[]") for _, line in head[:1]):
-        return ((number, parse(line, number)) for number, line in chain(head, rest)), "line"
+    if len(head) != 1 and all(line.strip()[0] + line.strip()[-1] in ("{}", "[]") for _, line in head[:1]):
+        return ((number, parse(line.strip(), number)) for number, line in chain(head, rest)), "line"
     document, last = io.StringIO(), 1
     for number, line in chain(head, rest):
         document.write("\n" * (number - last) + line)

@@ -67,7 +67,9 @@ class CTranslate2Model:
 
     def complete(self, prompt: list[int], **options: Any) -> Iterator[int]:
         chosen, words = vars(self.generation_config) | options, [self.tokens[token] for token in prompt]
-        steps = self.engine.generate_tokens(words, chosen["max_length"] - len(prompt), **sampling_options(chosen))
+        steps = self.engine.generate_tokens(
+            words, max_length=chosen["max_length"] - len(prompt), **sampling_options(chosen)
+        )
         return (step.token_id for step in steps)
 
     def generate(self, input_ids: Any, attention_mask: Any, **options: Any) -> Any:

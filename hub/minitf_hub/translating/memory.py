@@ -18,6 +18,14 @@ class Memory:
         corpus = read_corpus(list(map(str, sources)), Hints(languages, verbatim=True), "all")
         return cls((pair.source, pair.target) for pair in corpus.pairs)
 
+    @classmethod
+    def joined(cls, memories: Iterable["Memory"]) -> "Memory":
+        whole = cls()
+        for memory in memories:
+            whole.exact |= memory.exact
+            whole.tidied |= memory.tidied
+        return whole
+
     def get(self, text: str) -> str | None:
         """Spaces may differ, and those around the text are kept."""
         if text in self.exact or not (found := self.tidied.get(tidy(text))):

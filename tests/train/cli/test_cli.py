@@ -95,7 +95,8 @@ def test_the_recipes_model_settings_mirror_the_configs():
     own = {field.name for field in fields(MiniTFConfig) + fields(MiniTFLMConfig)}
     own -= {field.name for field in fields(PreTrainedConfig)}
     from_tokenizer = {name for name in own if name.endswith(("_token_id", "vocab_size"))}
-    assert {field.name for field in fields(Model)} == own - from_tokenizer - {"use_cache"}
+    from_imports = {"head_dim", "llama3_rope"}
+    assert {field.name for field in fields(Model)} == own - from_tokenizer - from_imports - {"use_cache"}
 
 
 def test_the_tutorial_recipe_is_the_textbooks():

@@ -39,7 +39,7 @@ def test_a_mistyped_path_is_named_before_the_slow_imports(line):
 def test_exports_translate_and_generate_without_torch(trained, pretrained):
     for model, words in (
         (trained, ("translate", "我买书。")),
-        (pretrained, ("generate", "We", "--temperature", 0, "--max-new-tokens", 12)),
+        (pretrained, ("generate", "We", "--temperature", 0)),
     ):
         minitf("export", model, words[0], "--format", "ctranslate2").succeeded()
         out, err, imported = imports_of(words[0], *words)

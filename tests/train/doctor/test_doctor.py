@@ -154,7 +154,7 @@ def test_a_leak_stops_training_before_it_starts_and_is_found_in_a_finished_run(
             attention, "eager_attention", lambda m, q, k, v, mask, **rest: eager(m, q, k, v, None, **rest)
         )
     else:
-        monkeypatch.setattr(stack, "create_causal_mask", lambda *_: torch.zeros(1, 1, 1, 1))
+        monkeypatch.setattr(stack, "create_causal_mask", lambda *_, **__: torch.zeros(1, 1, 1, 1))
     for flags in (("--data", toy_file, *TINY), ("--data", text_file, *TINY_LM)):
         minitf("train", "--steps", 2, *flags).refused("causal-mask-leaks")
     monkeypatch.setattr("modeling_minitf.fingerprint.agrees", lambda *_: True)  # as if it had been trained so

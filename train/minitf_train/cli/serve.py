@@ -43,7 +43,7 @@ def run(options: Serve) -> None:
                 model.translate,
                 beams=options.beams,
                 glossary=dict(ChainMap(*terms)),
-                memory=Memory(pair for each in approved for pair in each.exact.items()),
+                memory=Memory.joined(approved),
             ),
         )
         for model, terms, approved in zip(models, glossaries, memories, strict=True)

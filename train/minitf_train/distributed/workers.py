@@ -66,7 +66,8 @@ def on_workers(count: int, accelerator: Accelerator, state: State, work: Callabl
 
     def run(index: int, pipes: list[Connection]) -> None:
         worker = Worker(accelerator, index, count, pipes, weights, gradients)
-        work(worker, WorkerState(**vars(state), worker=worker))
+        work(worker, own := WorkerState(**vars(state), worker=worker))
+        state.best = own.best
 
     getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # or each worker would copy the freed pages that it reuses
     children, pipes = [], list[Connection]()
