@@ -48,7 +48,7 @@ def main(teacher: str, data: str = "tatoeba:zh", sentences: int = 10_000, passes
         settings |= dict(
             use_cpu=True,
             bf16=False,
-            gradient_checkpointing=False,
+            activation_checkpointing=False,
             save_strategy="no",
             logging_strategy="no",
             report_to="none",

@@ -1,4 +1,7 @@
-"""DPO with LoRA through trl: an instruction's answer is preferred to the same answer with padding around it."""
+"""DPO with LoRA through trl: an instruction's answer is preferred to the same answer padded with another.
+
+The padding varies, or the model would learn only to avoid a few phrases, and not to stop.
+"""
 
 import json
 import random
@@ -14,18 +17,13 @@ from benchmarks.running import print_table
 from minitf_hub.generating.language_model import load_language_model
 from minitf_train.distributed.devices import fastest_precision
 
-OPENINGS = ("Sure! ", "Certainly, here is my answer. ", "That is a great question. ", "")
-CLOSINGS = (
-    " I hope that this helps.",
-    " Let me know if you have any other questions.",
-    " This is a common topic, and there is much more to say about it.",
-)
-HELD_OUT, REPLIES = 100, 20
+JOINS = (" ", "\n\n")
+HELD_OUT, REPLIES = 100, 30
 
 
 def main(model: str, data: Path, output: Path, steps: int = 60) -> None:
     """`data` is a JSON list of `instruction`, `input` and `output`. The adapter is saved in `output`."""
-    records, rng = json.loads(data.read_bytes()), random.Random(0)
+    records, rng = json.loads(data.read_bytes()), random.Random(1)
     rng.shuffle(records)
     questions = [f"{each['instruction']}\n\n{each['input']}".strip() for each in records]
     pairs = [
@@ -33,7 +31,7 @@ def main(model: str, data: Path, output: Path, steps: int = 60) -> None:
             "prompt": [{"role": "user", "content": question}],
             "chosen": [{"role": "assistant", "content": each["output"]}],
             "rejected": [
-                {"role": "assistant", "content": rng.choice(OPENINGS) + each["output"] + rng.choice(CLOSINGS)}
+                {"role": "assistant", "content": f"{each['output']}{rng.choice(JOINS)}{rng.choice(records)['output']}"}
             ],
         }
         for question, each in zip(questions, records, strict=True)
@@ -42,12 +40,12 @@ def main(model: str, data: Path, output: Path, steps: int = 60) -> None:
     before = [start.chat(question, max_new_tokens=64) for question in questions[:REPLIES]]
 
     bf16 = fastest_precision(start.model.device.type == "cpu") == "bf16"
-    sizes = {"per_device_train_batch_size": 4, "max_steps": steps, "gradient_checkpointing": False}
+    sizes = {"per_device_train_batch_size": 4, "max_steps": steps, "activation_checkpointing": False}
     trainer = DPOTrainer(
         start.model,
         args=DPOConfig(
             str(output),
-            learning_rate=1e-4,
+            learning_rate=3e-4,
             bf16=bf16,
             use_cpu=start.model.device.type == "cpu",
             save_strategy="no",

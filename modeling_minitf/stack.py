@@ -137,17 +137,15 @@ class MiniTFStack(MiniTFPreTrainedModel):
         """No token sees padding. In a causal stack, none sees a later token or one that has left the window."""
         if not self.causal:
             return Context(self.padding_mask(hidden, padding, hidden), None, rotation, kernel_options)
-        create_mask = create_sliding_window_causal_mask if self.config.sliding_window else create_causal_mask
+        time, window, trained = hidden.shape[1], self.config.sliding_window, self.config.max_position_embeddings
+        past = int(cache.get_seq_length()) if isinstance(cache, Cache) else 0
         # Past the length that it was trained on, a token sees only that far back, so it meets no distance that is new.
-        reach, past = (
-            self.config.max_position_embeddings,
-            int(cache.get_seq_length()) if isinstance(cache, Cache) else 0,
-        )
-        within_reach = sliding_window_overlay(reach) if past + hidden.shape[1] > reach else None
-        is_last = hidden.shape[1] == 1 and padding is None and isinstance(cache, DynamicCache)  # nothing is later
-        mask = None
-        if within_reach or self.config.sliding_window or not is_last:
-            mask = create_mask(self.config, hidden, padding, cache, position_ids, and_mask_function=within_reach)
+        reach = sliding_window_overlay(trained) if past + time > trained else None
+        if time == 1 and padding is None and isinstance(cache, DynamicCache) and not (window or reach):
+            mask = None  # the newest token sees all of them
+        else:
+            create_mask = create_sliding_window_causal_mask if window else create_causal_mask
+            mask = create_mask(self.config, hidden, padding, cache, position_ids, and_mask_function=reach)
         return Context(mask, cache, rotation, {**kernel_options, "position_ids": position_ids})
 
     def cross_context(self, hidden: Tensor, memory: Tensor, padding: Tensor | None, cache: Cache | None) -> Context:
@@ -157,12 +155,8 @@ class MiniTFStack(MiniTFPreTrainedModel):
             if cache.cross_attention_cache.get_seq_length() == 0:
                 cache.cross_attention_cache = DynamicCache()  # the one that generate makes is cut to sliding_window
             source_cache = cache.cross_attention_cache
-        return Context(
-            self.padding_mask(hidden.reshape(len(memory), -1, hidden.shape[-1]), padding, memory),
-            source_cache,
-            None,
-            {},
-        )
+        queries = hidden.reshape(len(memory), -1, hidden.shape[-1])  # as attention groups a sentence's beams
+        return Context(self.padding_mask(queries, padding, memory), source_cache, None, {})
 
     def padding_mask(self, queries: Tensor, padding: Tensor | None, keys: Tensor) -> Tensor | None:
         """For our own formula, one row serves every query. Each other kernel has a form of its own."""

@@ -103,7 +103,7 @@ def json_records(name: str, lines: Iterable[str], blank: Drops) -> tuple[Iterato
     document, last = io.StringIO(), 1
     for number, line in chain(head, rest):
         document.write("\n" * (number - last) + line)
-        check_size(name, size := document.tell(), size)
+        check_size(name, document.tell())
         last = number
     blank.counts.clear()
     return enumerate(list_records(parse(document.getvalue(), 1)), 1), "record"

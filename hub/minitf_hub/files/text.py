@@ -37,13 +37,13 @@ def visible_files(folder: Path) -> list[Path]:
     return found
 
 
-def check_size(name: object, size: int, packed: int) -> None:
+def check_size(name: object, size: int, packed: int | None = None) -> None:
     if size > MAX_BYTES:
         raise UserError(
             f"{name} holds more than {MAX_BYTES // MB:,} MB, the limit for a file that is read whole. Split it, or "
             "save it as TSV, CSV, JSON Lines, Parquet or TMX, which have no limit."
         )
-    check_expansion(name, size, packed)
+    check_expansion(name, size, packed or size)
 
 
 def check_expansion(name: object, size: int, packed: int) -> None:
@@ -68,11 +68,11 @@ def read_blocks(path: Path) -> Iterator[bytes]:
 
 
 def read_bytes(path: Path) -> bytes:
-    check_size(path, size := path.stat().st_size, size)
+    check_size(path, path.stat().st_size)
     data = bytearray()
     for block in read_blocks(path):
         data += block
-        check_size(path, len(data), len(data))
+        check_size(path, len(data))
     return bytes(data)
 
 
@@ -121,10 +121,9 @@ def lines_of(texts: Iterable[str], name: object) -> Iterator[str]:
 def stream_lines(path: Path, encoding: str | None, longest: int) -> Iterator[str]:
     """The lines of running text, each with "\\n" as its end. A longer line than `longest` comes in parts."""
     newlines, rest, number = io.IncrementalNewlineDecoder(None, translate=True), "", 1
+    part = re.compile(rf".{{0,{longest - 1}}}\n|.{{1,{longest}}}")
     for text in chain(Decoder(path, encoding)(read_blocks(path)), [None]):
-        *lines, rest = re.findall(
-            f".{{0,{longest - 1}}}\n|.{{1,{longest}}}", rest + newlines.decode(text or "", text is None)
-        ) or [""]
+        *lines, rest = part.findall(rest + newlines.decode(text or "", final=text is None)) or [""]
         for line in filter(None, [*lines, rest] if text is None else lines):
             if "\0" in line:
                 raise UserError(f"{path}, line {number}: not text. Fix that line, or give the right --encoding.")

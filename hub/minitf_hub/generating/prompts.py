@@ -57,7 +57,13 @@ def check_characters(tokenizer: PreTrainedTokenizerFast, text: str) -> None:
 def encode_texts(tokenizer: PreTrainedTokenizerFast, texts: Sequence[str], framed: bool = False) -> list[list[int]]:
     """`framed` adds what the tokenizer puts around any text, such as Llama's first token."""
     check_characters(tokenizer, "".join(texts))
-    return tokenizer(list(texts), add_special_tokens=framed, split_special_tokens=True, verbose=False)["input_ids"]
+    backend = (
+        tokenizer.backend_tokenizer
+    )  # which skips the offsets. Each call through transformers sets these options anew.
+    backend.no_padding()
+    backend.no_truncation()
+    backend.encode_special_tokens = True
+    return [each.ids for each in backend.encode_batch_fast(list(texts), add_special_tokens=framed)]
 
 
 def encode_chat(tokenizer: PreTrainedTokenizerFast, messages: Sequence[Message], to_answer: bool = False) -> list[int]:
