@@ -22,7 +22,7 @@ class Spool(Sequence[T]):
 
         rows = iter(rows)
         head: list[Any] = list(islice(rows, 1))
-        self.kind = type(head[0]) if head else str
+        self.kind: Any = type(head[0]) if head else str
         types = {str: pa.large_string(), int: pa.int64()}
         fields = [""] if self.kind is str else head[0]
         self.schema = pa.schema(
@@ -45,7 +45,7 @@ class Spool(Sequence[T]):
 
     def rows_of(self, batch: Any) -> Iterable[T]:
         columns = [column.to_pylist() for column in batch.columns]
-        return columns[0] if self.kind is str else map(partial(tuple.__new__, self.kind), zip(*columns, strict=True))  # type: ignore[type-var]
+        return columns[0] if self.kind is str else map(partial(tuple.__new__, self.kind), zip(*columns, strict=True))
 
     def __len__(self) -> int:
         return self.starts[-1]
