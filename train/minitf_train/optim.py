@@ -14,7 +14,10 @@ STACKED = 2**24  # the most numbers to orthogonalize at once
 
 
 def lr_multiplier(budget_fraction: float, warmup: float, decay: str) -> float:
-    """The share of the peak learning rate at this point of the run, from 0 to 1."""
+    """The share of the peak learning rate at this point of the run, from 0 to 1.
+
+    It ends at 0, which leaves no noise for an average of the last checkpoints to remove.
+    """
     if budget_fraction < warmup:
         return budget_fraction / warmup
     done = min(1.0, (budget_fraction - warmup) / (1 - warmup))
