@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
+from urllib.parse import quote
 
 import langcodes
 from fastapi import FastAPI, HTTPException, Request
@@ -170,6 +171,9 @@ async def read_body(request: Request) -> dict[str, Any]:
             if isinstance(fields := json.loads(body), dict):
                 return fields
         raise HTTPException(400, "Invalid request: the body isn't a JSON object")
+
+    if "urlencoded" in request.headers.get("content-type", ""):  # curl -d sends UTF-8 as it is, and not as %XX
+        body = quote(body, safe=bytes(range(128))).encode()
 
     async def replay() -> dict[str, Any]:
         return {"type": "http.request", "body": body}

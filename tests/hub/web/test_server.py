@@ -64,6 +64,9 @@ def test_lists_auto_and_html(marked):
         answer = post(address, json={"q": ["我买书。", "你卖鱼。"], "source": "auto", "target": "en-US"}).json()
         assert answer["translatedText"] == ["I buy the book.", "You sell the fish."]
         assert answer["detectedLanguage"] == [{"language": "zh", "confidence": 100}] * 2
+        form = {"Content-Type": "application/x-www-form-urlencoded"}
+        as_curl_sends_it = post(address, content="q=我买书。&source=zh&target=en".encode(), headers=form)
+        assert as_curl_sends_it.json()["translatedText"] == "I buy the book."
         page = '<p title="书"><a href="?a&amp;b">我买书。</a></p><script>书</script>'
         page += '<li translate="no">书</li><p>&lt;i&gt;你卖鱼。</p>'
         answer = post(address, data={"q": page, "format": "html", **ZH_EN}).json()["translatedText"]
