@@ -249,8 +249,10 @@ def test_weights_say_how_often_each_source_is_shown_and_the_run_ends_on_the_high
         return step(accelerator, state, dataset, rows, *rest)
 
     monkeypatch.setattr(loop, "train_step", counting)
+    monkeypatch.setattr(loop, "validation_loss", lambda *_: float(len(shares)))  # it only rises
     flags = ("train", "--data", short, long, *TINY, "--batch.pairs", 200, "--steps", 20)
     minitf(*flags, "--weights", 1).refused("a number for each of the 2 sources")
     minitf(*flags, "--weights", 6, 2).succeeded()
     assert sum(shares[:14]) / 14 == pytest.approx(3 / 4, abs=0.05)
     assert sum(shares[14:]) / 6 == pytest.approx(3 / 3.2, abs=0.04)
+    assert results_of("runs/translate")["best_step"] == 20

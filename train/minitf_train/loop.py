@@ -136,6 +136,8 @@ def fit(
                 if progress.record_validation(valid_loss):
                     state.best = state.weights()
                 progress.plan_stop(checks.patience)
+            if ending is not None and fraction_before <= ENDING_FROM < fraction:
+                progress.best_valid_loss = None  # the ending trades the other sources' loss for its own on purpose
             grad_norm = norm if math.isfinite(norm) else None
             monitor.step(fraction, loss=loss, learning_rate=rate, grad_norm=grad_norm, valid_loss=valid_loss)
 
