@@ -16,10 +16,17 @@ from minitf_hub.loading import load_model
 
 
 def save_marian(
-    folder: Path, pairs: Sequence[tuple[str, str]], pieces: int, width: int, steps: int, **options: Any
+    folder: Path,
+    pairs: Sequence[tuple[str, str]],
+    pieces: int,
+    width: int,
+    steps: int,
+    languages: tuple[str, str] = ("zho", "eng"),
+    prefixes: Sequence[str] = (),
+    **options: Any,
 ) -> MarianMTModel:
     folder.mkdir(parents=True)
-    vocabulary = dict.fromkeys(("</s>", "<unk>"))
+    vocabulary = dict.fromkeys(("</s>", "<unk>", *prefixes))
     for side, texts in zip(("source", "target"), zip(*pairs, strict=True), strict=True):
         with (folder / f"{side}.spm").open("wb") as file:
             sentencepiece.SentencePieceTrainer.train(
@@ -34,7 +41,7 @@ def save_marian(
     ids = {token: number for number, token in enumerate([*vocabulary, "<pad>"])}
     (folder / "vocab.json").write_text(json.dumps(ids), encoding="utf-8")
     files = (str(folder / name) for name in ("source.spm", "target.spm", "vocab.json"))
-    tokenizer, pad = MarianTokenizer(*files, source_lang="zho", target_lang="eng"), ids["<pad>"]
+    tokenizer, pad = MarianTokenizer(*files, source_lang=languages[0], target_lang=languages[1]), ids["<pad>"]
 
     torch.manual_seed(0)
     shape = {"layers": 2, "attention_heads": 4, "ffn_dim": 2 * width}

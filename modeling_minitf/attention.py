@@ -1,8 +1,11 @@
 """Attention: each token gathers a weighted average of what other tokens offer."""
 
+import ast
+import hashlib
+import inspect
+import textwrap
 from collections.abc import Callable
 from functools import lru_cache
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
@@ -41,37 +44,24 @@ def eager_attention(
     scores = query @ key.transpose(2, 3) * scaling  # [batch, heads, queries, keys]
     if mask is not None:
         scores = scores + mask  # 0 where a query may look, hugely negative where it may not
-    weights = softmax(scores).to(value.dtype)
+    weights = scores.softmax(dim=-1, dtype=torch.float32).to(value.dtype)
     weights = nn.functional.dropout(weights, dropout)
     return (weights @ value).transpose(1, 2), weights  # [batch, queries, heads, head_dim]
 
 
-def softmax(scores: Tensor) -> Tensor:
-    """On a CPU, rows of fewer than 16 take five times as long. Filling them up with -inf changes no weight."""
-    keys = scores.shape[-1]
-    filled = (
-        nn.functional.pad(scores, (0, 16 - keys), value=-torch.inf)
-        if not torch.compiler.is_compiling() and keys < 16
-        else scores
-    )
-    return filled.softmax(dim=-1, dtype=torch.float32)[..., :keys]
-
-
 @lru_cache
-def matches_fused_kernel(formula: Callable[..., tuple[Tensor, Tensor]]) -> bool:
-    """Whether a formula gives what SDPA does. If you edit `eager_attention` and it doesn't, yours is always used."""
-    sizes = torch.tensor([0.1, 1, 4, 10], device="cpu")[:, None, None, None]
-    query, key, value = (
-        sizes * torch.arange(3 * 4 * 2 * 70 * 8, device="cpu").square().sin().view(3, 4, 2, 70, 8)
-    ).float()
-    mask = torch.full((1, 1, 70, 70), -1e9, dtype=torch.float32, device="cpu").triu(1)
+def source_digest(formula: Callable[..., tuple[Tensor, Tensor]]) -> str:
+    """A hash of a function's statements. Its comments, its docstring and its layout make no difference."""
     try:
-        with torch.autocast("cpu", enabled=False):
-            fused = nn.functional.scaled_dot_product_attention(query, key, value, mask, scale=0.3).transpose(1, 2)
-            plain = formula(SimpleNamespace(num_key_value_groups=1), query, key, value, mask, scaling=0.3, dropout=0.0)
-        return torch.allclose(plain[0], fused, atol=1e-3)
-    except Exception:  # it wants more of its module than the kernel knows of
-        return False
+        function = ast.parse(textwrap.dedent(inspect.getsource(formula))).body[0]
+    except (OSError, TypeError, SyntaxError):  # it was typed at a prompt, so it isn't ours
+        return "unknown"
+    if isinstance(function, ast.FunctionDef) and ast.get_docstring(function):
+        del function.body[0]
+    return hashlib.sha256(ast.unparse(function).encode()).hexdigest()[:16]
+
+
+STOCK_FORMULA = "43c007643b58bce6"
 
 
 class Attention(nn.Module):
@@ -135,7 +125,7 @@ class Attention(nn.Module):
 
     @staticmethod
     def is_standard() -> bool:
-        return matches_fused_kernel(eager_attention)
+        return source_digest(eager_attention) == STOCK_FORMULA
 
     def split_heads(self, projected: Tensor) -> Tensor:
         heads = projected.unflatten(-1, (-1, self.head_dim)).transpose(1, 2)  # [batch, heads, time, head_dim]

@@ -84,19 +84,8 @@ class MiniTFBaseConfig(PreTrainedConfig):
 
     def check(self) -> None:
         """Raise a ValueError with the reason if no model can be built from these options."""
-        from .blocks import ACTIVATIONS
-        from .norms import NORMS
-        from .positions import POSITIONS
-
-        tables: dict[str, Any] = {
-            "positions": POSITIONS,
-            "norm": NORMS,
-            "norm_placement": ("pre", "post"),
-            "activation": ACTIVATIONS,
-        }
-        for name, choices in tables.items():
-            if getattr(self, name) not in choices:
-                raise ValueError(f"{name} is {getattr(self, name)!r}, but must be one of: {', '.join(choices)}.")
+        if self.norm_placement not in ("pre", "post"):
+            raise ValueError(f"norm_placement is {self.norm_placement!r}, but must be one of: pre, post.")
         for name in self.sizes + (() if self.sliding_window is None else ("sliding_window",)):
             if not isinstance(getattr(self, name), int) or getattr(self, name) < 1:
                 raise ValueError(f"{name} is {getattr(self, name)!r}, but must be a whole number of at least 1.")

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,7 @@ ENDINGS = ("s", "ed", "en", "ing")  # what the model writes after a mark, to ask
 class Dictionary:
     credit: str  # and licence, for the model's card
     words: dict[str, str]  # each word's meanings with their kinds, the best first: "n:survey/v:investigate"
-    counts: dict[str, int]  # how often training showed each word
+    counts: dict[str, int]  # roughly how often training showed each word that it showed often
     forms: dict[str, str]  # "v:take" has a form for each of ENDINGS, "takes took taken taking", and a noun its plural
     syllables: dict[str, str]  # the sounds of the characters that spell foreign names
     format: int = 1
@@ -28,8 +28,10 @@ class Dictionary:
     def read(cls, path: str | Path) -> "Dictionary":
         return cls(**json.loads(Path(path).read_bytes()))
 
-    def save(self, path: Path) -> None:
-        path.write_text(json.dumps(vars(self), ensure_ascii=False, separators=(",", ":")), encoding="utf-8")
+    def to_json(self) -> bytes:
+        """Exact counts are never written, even if they were read. They would give away single sentences."""
+        stored = vars(self) | {"counts": coarse_counts(self.counts)}
+        return json.dumps(stored, ensure_ascii=False, separators=(",", ":")).encode()
 
     def segment(self, text: str) -> list[str]:
         """Cut into the likeliest words (Viterbi). A character that begins no word stands alone."""
@@ -77,6 +79,15 @@ class Dictionary:
         forms = dict(zip(ENDINGS, self.forms.get(f"{span.kind[0]}:{words[at]}", "").split(), strict=False))
         words[at] = forms.get(ending, words[at])
         return " ".join(words)
+
+
+def coarse_counts(counts: Mapping[str, int]) -> dict[str, int]:
+    """Rare words are left out, and the others' counts rounded down to 6, 24, 96 and so on.
+
+    They are sorted, since their order could tell which word came first in the data.
+    """
+    common = sorted(word for word, count in counts.items() if count >= RARE)
+    return {word: RARE * 4 ** int(math.log2(counts[word] // RARE) / 2) for word in common}
 
 
 def head_of(kind: str, words: list[str]) -> int:

@@ -28,10 +28,17 @@ def fingerprint(model_class: type[PreTrainedModel], config: PreTrainedConfig) ->
     names = {field.name for field in fields(config)} - {field.name for field in fields(PreTrainedConfig)}
     options = {name: getattr(config, name) for name in sorted(names) if not name.endswith(SKIPPED)}
     options["max_position_embeddings"] = min(64, config.max_position_embeddings)
-    return {"options": options, "logits": miniature_logits(model_class, options)}
+    return {"options": options, "logits": miniature_logits(model_class, options), "attention": formula_of(model_class)}
+
+
+def formula_of(model_class: type[PreTrainedModel]) -> str:
+    """An edit to attention may show only at a greater width or length than the miniature's."""
+    return "stock" if getattr(model_class, "has_standard_attention", lambda _: True)(None) else "edited"
 
 
 def agrees(model_class: type[PreTrainedModel], record: dict[str, Any]) -> bool:
+    if record.get("attention") not in (None, formula_of(model_class)):
+        return False
     try:
         found = miniature_logits(model_class, record["options"])
     except ValueError:  # an option that this code doesn't have

@@ -40,12 +40,16 @@ STRICT = rf"""
 IDENTIFIER = rf"""
     (?<![{WORD}./\\-])
     (?: (?:[A-Za-z]:\\|~?/|\.\.?/|\.(?=[a-z]{{2}})|--?(?=[A-Za-z])|[@\#](?=[A-Za-z]))[{WORD}]+(?:[./\\-]+[{WORD}]+)*
-      | (?!\d+(?:st|nd|rd|th|s)?(?![{WORD}])(?![-.][A-Za-z]*\d|\.[a-z]{{2}})|[\d.:/-]+(?![{WORD}.:/-])|\d+-[a-z])
+      | (?=[{WORD}])
+        (?!\d+(?:st|nd|rd|th|s)?(?![{WORD}])(?![-.][A-Za-z]*\d|\.[a-z]{{2}})|\d+-[a-z])
+        (?![\d.:/-]{{1,200}}+(?![{WORD}.:/-]))
         (?=[{WORD}./\\-]{{0,200}}?(?:_|\d[A-Za-z]|[A-Za-z]-?\d|[a-z][A-Z]|[{WORD}]\.[a-z][a-z0-9]|[{WORD}]{{2}}\.[a-z]|\(\)))
         [{WORD}]+(?:[./\\-][{WORD}]+)*(?:\(\))? )
   | [\p{{So}}\p{{Sm}}--[~|<>−]]+
 """
 STRICT_SPANS = regex.compile(STRICT, regex.VERBOSE)
+NUMBER_STARTS = regex.compile(r"(?<!\d[.,]?|(?<![\w%])-)")
+NUMBER_ENDS = regex.compile(r"(?![.,]?\d)")
 
 
 class Span(NamedTuple):
@@ -191,7 +195,7 @@ def lost(spans: Iterable[Span], translation: str) -> list[Span]:
         seen[key] += 1
         if span.kind == "number":
             values = values_in(translation) if values is None else values
-            count = max(values[key], len(standing_alone(span.text, translation)))
+            count = max(values[key], count_standing_alone(span.text, translation))
         else:
             count = len(places_of(key, translation)) if span.kind in ("name", "term") else translation.count(key)
         if span.required and count < seen[key]:
@@ -199,12 +203,16 @@ def lost(spans: Iterable[Span], translation: str) -> list[Span]:
     return missing
 
 
-def standing_alone(number: str, text: str) -> list[str]:
-    return (
-        regex.findall(rf"(?<!\d[.,]?|(?<![\w%])-){regex.escape(number)}(?![.,]?\d)", text)
-        if number[-1].isdigit()
-        else []
-    )
+def count_standing_alone(number: str, text: str) -> int:
+    """How often it is in the text as a whole number, with no further digits and no sign that it didn't have."""
+    if not number[-1].isdigit():
+        return 0
+    count, at = 0, text.find(number)
+    while at >= 0:
+        end = at + len(number)
+        count += bool(NUMBER_STARTS.match(text, at) and NUMBER_ENDS.match(text, end))
+        at = text.find(number, end)
+    return count
 
 
 def keeps(whole: Iterable[Span], translation: str) -> bool:

@@ -17,13 +17,21 @@ from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttenti
 from transformers.utils.output_capturing import OutputRecorder, capture_outputs
 
 from .attention import Attention, Context
-from .blocks import Block
+from .blocks import ACTIVATIONS, Block
 from .configuration_minitf import MiniTFBaseConfig
-from .norms import make_norm
+from .norms import NORMS, make_norm
 from .positions import POSITIONS, Rotation
 
 # transformers calls the KV cache `past_key_values` before version 5.24, and `cache` from then on.
 CACHE = "cache" if "cache" in BaseModelOutputWithPastAndCrossAttentions.__dataclass_fields__ else "past_key_values"
+
+
+def check_layer_names(config: MiniTFBaseConfig) -> None:
+    """The config can't check these: it may be of a folder whose own code has layers that this code lacks."""
+    tables: dict[str, Any] = {"positions": POSITIONS, "norm": NORMS, "activation": ACTIVATIONS}
+    for name, choices in tables.items():
+        if getattr(config, name) not in choices:
+            raise ValueError(f"{name} is {getattr(config, name)!r}, but must be one of: {', '.join(choices)}.")
 
 
 class MiniTFPreTrainedModel(PreTrainedModel):
@@ -41,7 +49,7 @@ class MiniTFPreTrainedModel(PreTrainedModel):
     _supports_attention_backend = True
 
     def get_correct_attn_implementation(self, requested_attention: str | None, *args: Any, **kwargs: Any) -> str:
-        """A faster kernel stands in for `eager_attention` only while it gives the same result."""
+        """A faster kernel stands in for `eager_attention` only while that is unedited."""
         wanted = requested_attention if self.has_standard_attention() else "eager"
         return super().get_correct_attn_implementation(wanted, *args, **kwargs)
 
@@ -65,6 +73,7 @@ class MiniTFStack(MiniTFPreTrainedModel):
 
     def __init__(self, config: MiniTFBaseConfig, vocab_size: int, depth: int, causal: bool, cross: bool) -> None:
         config.check()  # from_pretrained sets its keyword arguments after the config has checked itself
+        check_layer_names(config)
         super().__init__(config)
         self.causal = causal
         self.unlimited = config.positions == "rotary" and not config.is_encoder_decoder  # see `self_context`

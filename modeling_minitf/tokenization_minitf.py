@@ -12,6 +12,7 @@ from .protected import Protector, script_of
 
 PAD, BOS, EOS = SPECIAL_TOKENS = ("<pad>", "<bos>", "<eos>")  # ids 0, 1 and 2 in both vocabularies
 SOURCE_FILE = "source_tokenizer.json"
+LENGTH_RATIO, LENGTH_SLACK = 3, 10  # a translation may have so many tokens for each of its source's, and so many more
 
 
 class MiniTFTokenizer(PreTrainedTokenizerFast):
@@ -40,6 +41,7 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         usual_length: int | None = None,  # in source tokens; training showed few sentences that were longer
         dictionary_file: str | None = None,
         script: str | None = None,  # of the source language, where its vocabulary doesn't show that
+        length_ratio: int = LENGTH_RATIO,  # higher where the training pairs needed it
         **kwargs: Any,
     ) -> None:
         # With split_special_tokens, text that spells "<eos>" is five characters and not the end of the sentence.
@@ -50,6 +52,7 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         self.source = PreTrainedTokenizerFast(tokenizer_file=source_file, tokenizer_object=source_object, **shared)
         self.source_lang, self.target_lang = source_lang, target_lang
         self.marks, self.usual_length = marks, usual_length
+        self.length_ratio = self.init_kwargs["length_ratio"] = length_ratio
         self.dictionary = Dictionary.read(dictionary_file) if dictionary_file else None
         self.script = script or script_of(self.source.get_vocab())
         self._folding = str.maketrans(fold_from, fold_to)
@@ -60,6 +63,10 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         if isinstance(text, list | tuple):
             return type(text)(self.fold(item) for item in text)
         return text.translate(self._folding) if isinstance(text, str) else text
+
+    def longest_translation(self, source_length: int) -> int:
+        """In tokens. A model that goes on beyond this has lost its way, and would go on to its last position."""
+        return self.length_ratio * source_length + LENGTH_SLACK
 
     def protector(self, glossary: Mapping[str, str] | None = None) -> Protector:
         return Protector(self.script, self.target_lang or "", glossary or {}, self._folding)
@@ -89,7 +96,7 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         paths = [str(Path(save_directory, f"{filename_prefix}-{name}" if filename_prefix else name)) for name in names]
         self.source.backend_tokenizer.save(paths[0])
         if self.dictionary:
-            self.dictionary.save(Path(paths[1]))
+            Path(paths[1]).write_bytes(self.dictionary.to_json())
         return super()._save_pretrained(save_directory, (*file_names, *paths), legacy_format, filename_prefix)
 
 

@@ -1,8 +1,10 @@
 """Edits to a copy of the source, made as docs/changing-the-model.md says."""
 
+import inspect
 import json
 import os
 import re
+import runpy
 import shlex
 import shutil
 import sys
@@ -17,6 +19,7 @@ from minitf_hub import load
 from modeling_minitf import attention, blocks, loss
 
 from running import ROOT, TINY, TINY_LM, in_process, metrics_of, minitf, results_of, without_our_package
+from toy import tiny_model
 
 PAGE = (ROOT / "docs/changing-the-model.md").read_text(encoding="utf-8")
 CHANGES = re.findall(r"```diff\n(.*?)```\s*```bash\n(.*?)```", PAGE, re.DOTALL)
@@ -68,11 +71,13 @@ def test_a_worked_change_is_trained_saved_reloaded_and_compared(diff, commands, 
 
     # This process has the unedited code.
     minitf("translate", folder, "书").refused("computes something else", "--trust-remote-code")
-    with pytest.raises(ValueError, match=r"trust_remote_code=True|must be one of"):
+    with pytest.raises(ValueError, match="trust_remote_code=True"):
         AutoModel.from_pretrained(folder)
-    ids, models = torch.tensor([[5, 6, 7]]), [load(folder, trust_remote_code=True).model]
-    models += [AutoModel.from_pretrained(folder, trust_remote_code=True)] if "relu2" not in diff else []
-    for model in models:
+    ids = torch.tensor([[5, 6, 7]])
+    for model in (
+        load(folder, trust_remote_code=True).model,
+        AutoModel.from_pretrained(folder, trust_remote_code=True),
+    ):
         assert_close(model(input_ids=ids, decoder_input_ids=ids).logits[0, -1], logits, atol=1e-4, rtol=0)
     for precision in ("fp32", "int8"):
         export = ("export", folder, "out", "--format", "ctranslate2", "--precision", precision, "--trust-remote-code")
@@ -99,6 +104,29 @@ def test_with_an_edit_installed_a_language_model_trains_with_it_and_unedited_run
     for folder in (pretrained, ROOT / "tests/stored/format-1/lm"):
         minitf("generate", folder, "We").refused("--trust-remote-code")
     minitf("train", "--resume", "--output-dir", "plain", "--steps", 4).refused("has been edited since")
+
+
+def test_an_edit_that_shows_only_in_long_texts_is_used_and_is_not_run_on_the_stock_code(pretrained, monkeypatch):
+    stock = attention.eager_attention
+
+    def short_sighted(module, query, key, value, mask, **options):
+        return stock(module, query, key, value * (key.shape[2] < 100), mask, **options)
+
+    ids = torch.full((1, 120), 5)
+    before = tiny_model("lm")(ids).logits
+    with monkeypatch.context() as edited:
+        edited.setattr(attention, "eager_attention", short_sighted)
+        assert not torch.allclose(tiny_model("lm")(ids).logits, before, atol=0.01)
+        tiny_model("lm").save_pretrained("edited")
+    with pytest.raises(ValueError, match="computes something else"):
+        AutoModel.from_pretrained("edited")
+
+
+def test_the_stock_formula_gets_the_fused_kernel_whatever_its_comments_say():
+    source = inspect.getsource(attention.eager_attention).replace("  # ", "  # Mine: ").replace('"""', '"""Mine. ', 1)
+    Path("commented.py").write_text(f"from __future__ import annotations\n{source}", encoding="utf-8")
+    assert attention.source_digest(runpy.run_path("commented.py")["eager_attention"]) == attention.STOCK_FORMULA
+    assert tiny_model("lm").config._attn_implementation == "sdpa"
 
 
 def test_training_calls_the_models_own_loss_and_a_layer_can_add_to_it(toy_file, baseline, monkeypatch):

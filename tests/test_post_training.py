@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import torch
 
 from minitf_hub import load
 
@@ -50,8 +51,7 @@ def test_the_page_runs_in_order_and_each_step_does_its_work(pretrained, instruct
         re.findall(r"^(Prefers the chosen answer|Exactly right|Served): (.*)", capsys.readouterr().out, re.MULTILINE)
     )
     assert float(printed["Prefers the chosen answer"]) > 0.8 and float(printed["Exactly right"]) > 0.5
-    assert printed["Served"].strip() == load("runs/dpo").chat("We buy the book.")
-    assert re.fullmatch(r"\w+\.", printed["Served"].strip())  # a toy answer is one word
+    assert printed["Served"].strip() == load("runs/dpo").chat("We buy the book.") == "We."
 
 
 def test_trl_trains_on_long_texts_and_trains_a_reward_model(pretrained):
@@ -60,7 +60,12 @@ def test_trl_trains_on_long_texts_and_trains_a_reward_model(pretrained):
 
     options = dict(max_steps=2, bf16=False, report_to="none", trust_remote_code=True)
     texts = Dataset.from_dict({"text": ["We buy the book. " * 100] * 8})
-    assert SFTTrainer(str(pretrained), SFTConfig("sft", **options), train_dataset=texts).train().training_loss > 0
+    trainer = SFTTrainer(str(pretrained), SFTConfig("sft", learning_rate=0.01, **options), train_dataset=texts)
+    ids = torch.tensor([trainer.train_dataset[0]["input_ids"]])
+    before = trainer.model(ids, labels=ids).loss.item()
+    trainer.train()
+    assert ids.shape[1] > 10 * trainer.model.config.max_position_embeddings
+    assert trainer.model(ids, labels=ids).loss.item() < 0.8 * before
     pairs = Dataset.from_dict({"chosen": ["We buy tea."] * 8, "rejected": ["tea We."] * 8})
     trainer = RewardTrainer(
         str(pretrained), RewardConfig("reward", learning_rate=0.01, **options), train_dataset=pairs, eval_dataset=pairs

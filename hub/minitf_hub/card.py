@@ -203,7 +203,11 @@ def listed_scores(test: dict[str, Any]) -> list[EvalResult]:
 def describe_scores(results: dict[str, Any]) -> str:
     test = results["test"]
     if "bits_per_byte" in test:
-        text = "a separate test text" if results["data"]["test_is_given"] else "the validation text"
+        text = (
+            "a separate test text"
+            if results["data"]["test_is_given"]
+            else "the validation text, which also chose the checkpoint"
+        )
         figures = "loss {loss:.3f}, perplexity {perplexity:.1f}, and {bits_per_byte:.3f} bits per byte".format(**test)
         return f"On {test['tokens']:,} tokens of {text}: {figures}."
     if "records" in test:

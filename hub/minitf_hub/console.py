@@ -2,7 +2,11 @@
 
 import os
 import re
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event, current_thread, main_thread
 
 from tqdm import tqdm
 
@@ -22,3 +26,22 @@ def say(message: object) -> None:
 def show(piece: str) -> None:
     """A model can generate any byte, and a terminal would obey the control characters among them."""
     print(CONTROL.sub("", piece), end="", flush=True)
+
+
+@contextmanager
+def stop_requests(patient: bool = True) -> Iterator[Event]:
+    """Ctrl-C and SIGTERM wait until what is being done is whole. Unless `patient`, a second one interrupts it."""
+    stop = Event()
+
+    def on_signal(*_: object) -> None:
+        if stop.is_set() and not patient:
+            raise KeyboardInterrupt
+        stop.set()
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()  # only it gets signals
+    previous = {number: signal.signal(number, on_signal) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -9,20 +9,17 @@ import psutil
 from minitf_hub.console import say
 from minitf_hub.errors import UserError
 
-DEVICES = ("cpu", "cuda", "mps")
-
 
 def choose_device(wanted: str | None = None) -> str:
     """The one that is wanted, or else a GPU that works, or else the CPU."""
-    if wanted not in (None, *DEVICES):
-        raise UserError(f"--device is {wanted!r}, but must be one of: {', '.join(DEVICES)}.")
     if wanted == "cpu":
         return "cpu"
     import torch  # not at the top, since a CTranslate2 export runs without it
 
     found = getattr(torch.accelerator.current_accelerator(check_available=True), "type", "cpu")
     if wanted and wanted != found:
-        raise UserError(f"--device {wanted}: torch {torch.__version__} finds no such device on this machine.")
+        usable = " or ".join(dict.fromkeys((found, "cpu")))
+        raise UserError(f"--device {wanted}: torch {torch.__version__} finds no such device here. Use {usable}.")
     if found == "cuda" and not has_kernels():
         why = f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name()}"
         fix = "Install a build for an older CUDA (https://pytorch.org/get-started/locally/)."

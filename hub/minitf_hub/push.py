@@ -6,7 +6,7 @@ from itertools import starmap
 from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError, RepositoryNotFoundError
 from huggingface_hub.utils import validate_repo_id
 from transformers.dynamic_module_utils import get_relative_import_files
 
@@ -18,7 +18,7 @@ from minitf_hub.layout import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_RECORD, CARD
 from minitf_hub.loaded import Loaded
 from minitf_hub.loading import load_model
 from minitf_hub.remote import reachable, unreachable
-from modeling_minitf.dictionary import DICTIONARY_FILE
+from modeling_minitf.dictionary import DICTIONARY_FILE, Dictionary
 
 # Only what is listed leaves the machine. Checkpoints, logs, the recipe and anything else in the folder stay.
 SHARED = (
@@ -30,8 +30,8 @@ SHARED = (
 )
 
 
-def check_destination(repo: str) -> str:
-    """Check the name and the login without creating anything, and return the repo's full id."""
+def check_destination(repo: str, public: bool) -> str:
+    """Check the name, the login and who would see the model, and create nothing. Returns the repo's full id."""
     try:
         validate_repo_id(repo)
     except HFValidationError:
@@ -59,7 +59,25 @@ def check_destination(repo: str) -> str:
     in_scope = not writable.isdisjoint([owner.casefold(), f"{owner}/{name}".casefold()])
     if token.get("role") == "read" or (token.get("role") == "fineGrained" and not in_scope):
         raise UserError(f"Your Hub token may only read {owner}/{name}. Run `hf auth login` with one that may write.")
+    refuse_to_publish(f"{owner}/{name}", public)
     return f"{owner}/{name}"
+
+
+def refuse_to_publish(repo: str, public: bool) -> None:
+    """Only --public lets a model into a public repo."""
+    if public:
+        return
+    try:
+        private = HfApi().model_info(repo).private
+    except RepositoryNotFoundError:
+        return
+    except HfHubHTTPError as error:
+        raise UserError(f"The Hub doesn't say whether {repo} is private: {in_full(error)}.") from None
+    if not private:
+        raise UserError(
+            f"{repo} exists and is public, so nothing was uploaded. To publish the model, add --public. To keep it "
+            "private, name another repo."
+        )
 
 
 def local_base_error(base: str, flag: str) -> UserError:
@@ -71,7 +89,7 @@ def local_base_error(base: str, flag: str) -> UserError:
 
 
 def push(folder: Path, repo: str, public: bool = False, base: str | None = None, trust: bool = False) -> str:
-    """Returns the repo's address. A repo that exists already stays as private or as public as it is."""
+    """Returns the repo's address. A private repo stays private, even with `public`."""
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder.")
     loaded = load_model(str(folder), base, trust)  # what doesn't load isn't uploaded
@@ -81,7 +99,7 @@ def push(folder: Path, repo: str, public: bool = False, base: str | None = None,
     again = command("minitf", "push", folder, repo, *["--public"] * public, *(["--base", base] if base else []))
     safe = f"The model is safe in {folder}. To try again:\n  {again}"
     try:
-        repo = check_destination(repo)
+        repo = check_destination(repo, public)
         api = HfApi()
         url = api.create_repo(repo, private=not public, exist_ok=True)
         other_kind = "config.json" if loaded.base else ADAPTER_CONFIG
@@ -112,6 +130,8 @@ def contents(loaded: Loaded, repo: str) -> dict[str, Path | bytes]:
     folder = loaded.folder
     files: dict[str, Path | bytes] = {path.name: path for pattern in SHARED for path in folder.glob(pattern)}
     files |= {path.name: path for path in model_code(folder)}
+    if DICTIONARY_FILE in files:  # the folder's own may count the rare words of private sentences
+        files[DICTIONARY_FILE] = Dictionary.read(folder / DICTIONARY_FILE).to_json()
     card = read_card(folder)
     if card is None or ("minitf" not in (card.data.get("tags") or []) and loaded.base):
         card = make_card(loaded, None, loaded.base).render()  # plain peft's blank card names the base by its path

@@ -54,3 +54,8 @@ def test_a_missing_device_and_running_out_of_memory_get_a_message(trained, monke
     minitf("translate", trained, "书", "--device", "mps").refused("no such device")
     monkeypatch.setattr("minitf_hub.translating.translator.translate", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     minitf("translate", trained, "书").refused("Out of memory", "--beams")
+
+
+def test_a_model_loads_on_any_device_that_training_would_choose(monkeypatch):
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("xpu"))
+    assert choose_device(choose_device()) == "xpu"

@@ -10,9 +10,10 @@ import pytest
 from huggingface_hub import ModelCard, constants
 from transformers import AutoModel, AutoTokenizer
 
+from minitf_hub import load
 from minitf_hub.remote import find_folder
 
-from running import MINITF, QUICK, TINY, in_process, minitf, results_of, without_our_package
+from running import MINITF, QUICK, ROOT, TINY, in_process, minitf, results_of, without_our_package
 from stand_in_hub import Repo
 from toy import toy_pairs
 
@@ -179,3 +180,20 @@ def test_weights_in_their_makers_own_format_are_not_downloaded(hub):
 def test_work_on_a_local_adapter_makes_no_request(hub, adapter):
     run = in_process(*MINITF, "translate", adapter, "我买书。").succeeded()
     assert not hub.requests and "trust_remote_code" not in run.err and "kernel" not in run.err
+
+
+def test_a_public_repo_gets_nothing_without_the_flag_and_that_is_said_before_training(hub, trained, toy_file):
+    hub.repos["learner/open"] = Repo(private=False)
+    minitf("push", trained, "open").refused("is public", "--public")
+    minitf("train", "--data", toy_file, "--push-to-hub", "open").refused("is public", "--public")
+    assert not hub.repos["learner/open"].commits and not hub.blobs and not Path("runs").exists()
+    assert "(public)" in minitf("push", trained, "open", "--public").succeeded().out
+
+
+def test_an_older_folders_dictionary_is_pushed_without_its_exact_counts(hub):
+    path = shutil.copytree(ROOT / "tests/stored/format-1/marks", Path("old")) / "dictionary.json"
+    counts = {"癌": 1, "鹅": 5, "鱼": 7, "书": 101}
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | {"counts": counts}), encoding="utf-8")
+    minitf("push", "old", "toy").succeeded()
+    assert json.loads(hub.repos["learner/toy"].files["dictionary.json"])["counts"] == {"书": 96, "鱼": 6}
+    assert load("old").tokenizer.dictionary.counts == counts

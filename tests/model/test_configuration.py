@@ -14,7 +14,6 @@ from toy import tiny_model
         ({"num_key_value_heads": 3}, "multiple of num_key_value_heads"),
         ({"hidden_size": 12}, "Rotary positions turn pairs"),
         ({"hidden_size": 9, "num_attention_heads": 3, "positions": "sinusoidal"}, "come in pairs"),
-        ({"positions": "alibi"}, "sinusoidal, learned, rotary"),
         ({"sliding_window": 0}, "sliding_window is 0"),
         ({"num_attention_heads": 0}, "at least 1"),
         ({"dropout": 1.0}, "below 1"),
@@ -24,6 +23,14 @@ from toy import tiny_model
 def test_an_impossible_config_is_refused_with_the_reason(config_class, options, reason):
     with pytest.raises(ValueError, match=reason):
         config_class(**options)
+
+
+@pytest.mark.parametrize(
+    ("option", "choices"), [("positions", "sinusoidal, learned, rotary"), ("norm", "layernorm"), ("activation", "relu")]
+)
+def test_a_layer_that_the_code_lacks_is_refused_when_the_model_is_built(form, option, choices):
+    with pytest.raises(ValueError, match=f"{option} is 'alibi', but must be one of: {choices}"):
+        tiny_model(form, **{option: "alibi"})
 
 
 def test_an_impossible_override_of_a_saved_config_is_refused(tmp_path):

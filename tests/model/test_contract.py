@@ -101,7 +101,9 @@ def test_it_loads_and_runs_in_other_dtypes(form, dtype, tmp_path):
     inputs = inputs_for(model, tokens(1, 5))
     logits = AutoModel.from_pretrained(tmp_path, dtype=dtype)(**inputs).logits
     assert logits.dtype == dtype
-    assert_close(logits.float(), model(**inputs).logits, atol=0.3, rtol=0)
+    expected = model(**inputs).logits
+    rounding = max(torch.finfo(dtype).eps, torch.finfo(expected.dtype).eps)
+    assert (logits - expected).norm() < 8 * rounding * expected.norm()
 
 
 def test_it_loads_with_a_device_map_even_with_layers_on_disk(form, tmp_path):

@@ -89,6 +89,8 @@ def test_trainer_trains_either_form_the_same_with_and_without_accumulation(form)
         before = trainer.evaluate()["eval_loss"]
         trainer.train()
         assert trainer.evaluate()["eval_loss"] < before
-        assert trainer.predict(examples).predictions is not None
+        predicted = trainer.predict(examples).predictions
+        expected = trainer.model(rows, labels=torch.stack([example["labels"] for example in examples])).logits
+        assert_close(torch.from_numpy(predicted if form == "lm" else predicted[0]), expected, atol=1e-4, rtol=0)
         trained.append(trainer.model.state_dict())
     assert_close(*trained, atol=1e-4, rtol=1e-4)

@@ -166,4 +166,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.refuse(403, "GatedRepo")
         if name not in self.files:
             return self.refuse(404, "EntryNotFound", X_Repo_Commit=self.sha)
-        self.reply(self.files[name], ETag=f'"{hashlib.sha1(self.files[name]).hexdigest()}"', X_Repo_Commit=self.sha)
+        content, status = self.files[name], 200
+        if wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+            content, status = content[int(wanted[1]) : int(wanted[2]) + 1], 206
+        self.reply(content, status, ETag=f'"{hashlib.sha1(self.files[name]).hexdigest()}"', X_Repo_Commit=self.sha)

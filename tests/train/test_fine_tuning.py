@@ -13,7 +13,7 @@ from transformers import AutoModel, AutoTokenizer
 from minitf_hub import load
 from minitf_train import loop
 
-from running import QUICK, minitf, results_of, snapshot, weights_of
+from running import QUICK, TINY, minitf, results_of, snapshot, weights_of
 from samples import tsv
 from toy import toy_pairs, write_pairs
 
@@ -152,3 +152,22 @@ def test_a_plain_peft_adapter_with_added_tokens_loads(pretrained):
         part.save_pretrained("plain")
     batch = tokenizer("We <call>", return_tensors="pt")
     assert_close(load("plain").model(**batch).logits, model.eval()(**batch).logits)
+
+
+def test_the_old_domain_is_scored_on_what_the_base_held_out_or_is_said_to_be_uncertain(shouting_file, monkeypatch):
+    monkeypatch.setattr("minitf_hub.files.tatoeba.read_asset", lambda _: tsv(("1", a, "2", b) for a, b in toy_pairs()))
+    own_test = write_pairs(Path("test.tsv"), toy_pairs()[:7])
+    minitf("train", "--test", own_test, "--steps", 2, *TINY, "--output-dir", "base").succeeded()
+    new = write_pairs(Path("new.tsv"), [(f"书{n}", f"the book {n}") for n in range(40)])
+    flags = ("--steps", 1, "--rehearsal", 1, "--decoding.beams", 1)
+    assert "may have trained on" not in fine_tune("base", new, *flags).succeeded().out
+    assert results_of("run")["old_domain"]["before"]["pairs"] == 7
+    Path("base/samples.json").unlink()
+    assert "may have trained on" in fine_tune("base", new, *flags, "--output-dir", "other").succeeded().out
+
+
+def test_a_fine_tune_that_scores_below_its_base_says_so(trained, toy_file, adapter):
+    run = fine_tune(trained, toy_file, "--steps", 3, "--optim.learning-rate", 0.5).succeeded()
+    for text in (run.out, Path("run/report.html").read_text(encoding="utf-8")):
+        assert "The fine-tune is worse than its base model on the test data: chrF fell from" in text
+    assert results_of(adapter)["notes"] == []

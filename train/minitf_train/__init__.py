@@ -54,7 +54,7 @@ def train(
 
         if base and request.lora and Path(base).is_dir():
             raise local_base_error(base, "--from")
-        push_to_hub = check_destination(push_to_hub)
+        push_to_hub = check_destination(push_to_hub, public)
 
     with ONE_AT_A_TIME, claim(wanted, name, resume) if is_main_process() else nullcontext() as folder:
         if folder and not resume:

@@ -2,18 +2,16 @@
 
 import html
 import shutil
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from threading import Event, current_thread, main_thread
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from minitf_hub.console import say
+from minitf_hub.console import say, stop_requests
 from minitf_hub.errors import UserError
 from minitf_hub.files.output import follow_umask, new_folder
 from minitf_hub.layout import EARLIER, RECIPE_FILE, RESULTS_FILE, resume_command
@@ -109,16 +107,3 @@ def staged(folder: Path, replaced: str | None) -> Iterator[Path]:
                 (stage / name).replace(folder / name)
     finally:
         shutil.rmtree(stage, ignore_errors=True)
-
-
-@contextmanager
-def stop_requests() -> Iterator[Event]:
-    """Ctrl-C and SIGTERM wait until what is being done is whole. Only the main thread gets them."""
-    stop = Event()
-    numbers = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
-    previous = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
-    try:
-        yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

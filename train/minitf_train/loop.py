@@ -11,12 +11,12 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
-from minitf_hub.console import say
+from minitf_hub.console import say, stop_requests
 from minitf_train.checkpoint import State
 from minitf_train.data.batches import Dataset, fixed_batches, model_inputs
 from minitf_train.distributed.fsdp import gather_full
 from minitf_train.distributed.processes import micro_batches, sync_step
-from minitf_train.folder import METRICS_FILE, STATE_FILE, stop_requests
+from minitf_train.folder import METRICS_FILE, STATE_FILE
 from minitf_train.monitor import Monitor, Sample
 from minitf_train.optim import lr_multiplier
 from minitf_train.recipes.schema import ResolvedRecipe

@@ -24,6 +24,7 @@ from minitf_train.recipes.schema import Adapter, Model, Recipe, ResolvedRecipe
 from minitf_train.tasks.task import Task
 from modeling_minitf import MiniTFTokenizer
 from modeling_minitf.configuration_minitf import MiniTFBaseConfig
+from modeling_minitf.stack import check_layer_names
 
 SHORT = 64  # tokens
 TIMED_STEPS, PROBED_EXAMPLES = 3, 20_000
@@ -31,9 +32,11 @@ TIMED_STEPS, PROBED_EXAMPLES = 3, 20_000
 
 def make_config(config_class: type[MiniTFBaseConfig], settings: Model, **sizes: int) -> MiniTFBaseConfig:
     try:
-        return config_class(**{name: value for name, value in vars(settings).items() if value is not None}, **sizes)
+        config = config_class(**{name: value for name, value in vars(settings).items() if value is not None}, **sizes)
+        check_layer_names(config)
     except ValueError as error:
         raise UserError(f"The --model settings don't fit together. {error}") from None
+    return config
 
 
 def new_model(recipe: Recipe, task: Task, tokenizer: PreTrainedTokenizerFast, base: Loaded | None) -> PreTrainedModel:

@@ -53,6 +53,13 @@ from modeling_minitf.fingerprint import agrees, fingerprint
 
 RESULTS_FORMAT = 1
 SAMPLES = 3  # logged as the run goes
+CHOSE_THE_CHECKPOINT = (
+    "This text also chose the checkpoint, so its score is a little flattering. For an independent one, give --test."
+)
+WORSE_THAN_ITS_BASE = (
+    "The fine-tune is worse than its base model on the test data: {}. Keep the base, or try more data or a lower "
+    "--optim.learning-rate."
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,7 @@ class Prepared:
     encoded: Encoded
     identity: dict[str, str]  # hashes of the data and the base model
     counts: dict[str, Any]  # of the data, for results.json
+    old_test_is_unseen: bool
 
 
 def run_training(
@@ -85,7 +93,7 @@ def run_training(
         on_main_process(accelerator, lambda: refuse_a_leak(model))
         code = type(base.model if base else model)
         if not getattr(code, "has_standard_attention", lambda _: True)(model):
-            say("eager_attention no longer gives what the fused kernel does, so this model always uses your formula.")
+            say("eager_attention has been edited, so this model always uses your formula.")
         state = prepare_distributed(accelerator, model, recipe.optim, prepared.identity)
         state.fingerprint = fingerprint(code, model.config)
         workers = count_workers(accelerator, recipe)
@@ -209,7 +217,7 @@ def prepare(
     too_long = {reason.text: count for reason, count in data.drops.counts.items() if reason.too_long}
     rare = None if base else rare_share(train, valid)
     DataSample(encoded.excerpt, len(train), rare, counts, too_long).save(folder / DATA_SAMPLE_FILE)
-    return Prepared(recipe, tokenizer, encoded, identity, counts)
+    return Prepared(recipe, tokenizer, encoded, identity, counts, data.old_test_is_unseen)
 
 
 def score(
@@ -224,6 +232,11 @@ def score(
     before = task.score(on_device(base, saved.model.device.type), held_out["test"])[0] if base else None
     models = {"before": base, "after": saved} if base and "old" in held_out else {}
     old = {when: task.score(model, held_out["old"])[0] for when, model in models.items()}
+    if not prepared.old_test_is_unseen:
+        old = {when: scores | {"maybe_trained_on": True} for when, scores in old.items()}
+    notes = [CHOSE_THE_CHECKPOINT] if only_validated else []
+    if before and (regression := task.regression(before, test)):
+        notes.append(WORSE_THAN_ITS_BASE.format(regression))
     progress, (trained, total) = state.progress, state.count_parameters()
     results = {
         "format": RESULTS_FORMAT,
@@ -232,6 +245,7 @@ def score(
         "valid": {"loss": progress.best_valid_loss, **valid},
         **({"test_before": before} if before else {}),
         **({"old_domain": old} if old else {}),
+        "notes": notes,
         "examples_seen": progress.examples_seen,
         "steps": progress.step,
         "best_step": progress.best_step,
@@ -246,7 +260,7 @@ def score(
     lines = [f"Before: {task.summarise(before)}"] if before else []
     lines.append(f"{'After: ' if before else 'Validation:' if only_validated else 'Test:'} {task.summarise(test)}")
     lines += [f"The old domain, {when + ':':<7} {task.summarise(scores)}" for when, scores in old.items()]
-    return results, samples, "\n".join([*map(str, a_few(samples)), "", *lines])
+    return results, samples, "\n".join([*map(str, a_few(samples)), "", *lines, *notes])
 
 
 def refuse_if_spent(recipe: ResolvedRecipe, stored: ResolvedRecipe, train: Dataset, folder: Path) -> None:

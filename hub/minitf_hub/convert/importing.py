@@ -19,7 +19,7 @@ TOLERANCE = 1e-2  # rounding stays far below this, and a feature that was missed
 IMPORTERS = dict.fromkeys(FAMILY, (lacking_for_llama, convert_llama)) | {"marian": (lacking_for_marian, convert_marian)}
 
 
-def import_model(name: str, folder: Path) -> tuple[Loaded, float]:
+def import_model(name: str, folder: Path, target_lang: str | None = None) -> tuple[Loaded, float]:
     """The imported model, and the largest difference between its logits and those of transformers' own code."""
     with new_folder(folder) as stage:
         source = find_folder(name, weights=False)[0]  # so that a refusal comes before the weights are downloaded
@@ -32,7 +32,7 @@ def import_model(name: str, folder: Path) -> tuple[Loaded, float]:
         if used := [feature for feature, is_used in lacking(source, stored).items() if is_used]:
             raise UserError(f"{name} uses what MiniTF doesn't implement: {'; '.join(used)}.")
 
-        original, ours = convert(name)
+        original, ours = convert(name, target_lang)
         ours.save_pretrained(stage)
         original.tokenizer.save_pretrained(stage)
         imported = load_model(str(stage))

@@ -12,8 +12,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 from transformers import PreTrainedModel
 
 from minitf_hub.errors import UserError, require
-from minitf_hub.files.languages import SIDES, language_named
-from minitf_hub.files.text import read_json
+from minitf_hub.files.languages import SIDES, from_flag, language_declared, same_language
 from minitf_hub.loaded import Loaded
 from minitf_hub.loading import load_weights
 from minitf_hub.remote import find_folder
@@ -35,7 +34,6 @@ FOREIGN = -1e4  # for each character of the other language's tokens, which are i
 
 
 def lacking_for_marian(folder: Path, stored: dict[str, Any]) -> dict[str, bool]:
-    vocabulary = read_json(folder / "vocab.json") if (folder / "vocab.json").exists() else {}
     return {
         f"activation_function {stored.get('activation_function')!r}": stored.get("activation_function", "gelu")
         not in ACTIVATIONS,
@@ -48,18 +46,18 @@ def lacking_for_marian(folder: Path, stored: dict[str, Any]) -> dict[str, bool]:
             name: bool(stored.get(name)) for name in ("normalize_before", "normalize_embedding", "add_final_layer_norm")
         },
         "separate_vocabs": (folder / "target_vocab.json").exists(),
-        "several target languages, chosen by tokens such as >>fra<<": any(
-            re.fullmatch(">>.+<<", token) for token in vocabulary
-        ),
     }
 
 
-def convert_marian(name: str) -> tuple[Loaded, PreTrainedModel]:
+def convert_marian(name: str, target_lang: str | None) -> tuple[Loaded, PreTrainedModel]:
     """The original with our tokenizer, and the same as our model."""
     source, revision = find_folder(name, more=["*.spm"])
     if pickled := not any(source.glob("*.safetensors")):
         source, revision = find_folder(name, revision, more=["*.spm", "pytorch_model.bin"])
-    tokenizer, theirs = convert_tokenizer(name, source), load_weights(transformers.MarianMTModel, name, source, pickled)
+    tokenizer, theirs = (
+        convert_tokenizer(name, source, target_lang),
+        load_weights(transformers.MarianMTModel, name, source, pickled),
+    )
     original = theirs.config
     config = MiniTFConfig(
         vocab_size=theirs.lm_head.out_features,
@@ -88,7 +86,7 @@ def convert_marian(name: str) -> tuple[Loaded, PreTrainedModel]:
     return Loaded(theirs, tokenizer, name, source, revision), ours
 
 
-def convert_tokenizer(name: str, folder: Path) -> MiniTFTokenizer:
+def convert_tokenizer(name: str, folder: Path, wanted: str | None) -> MiniTFTokenizer:
     for library in ("sentencepiece", "google.protobuf"):
         require(library, "marian")
     from transformers.convert_slow_tokenizer import import_protobuf
@@ -101,12 +99,11 @@ def convert_tokenizer(name: str, folder: Path) -> MiniTFTokenizer:
     sides = [import_protobuf().ModelProto.FromString((folder / f"{side}.spm").read_bytes()) for side in SIDES]
     if any(side.trainer_spec.model_type != 1 for side in sides):
         raise UserError(f"{name} uses what MiniTF doesn't implement: a SentencePiece model other than unigram.")
-    source_lang, target_lang = (
-        language_named(code or "") or "und" for code in (theirs.source_lang, theirs.target_lang)
-    )
+    source_lang = language_declared(theirs.source_lang or "") or "und"
+    target_lang, prefix = choose_target(name, theirs, wanted)
     ours = MiniTFTokenizer(
-        source_object=unigram(sides[0], theirs),
-        tokenizer_object=unigram(sides[1], theirs),
+        source_object=unigram(sides[0], theirs, prefix),
+        tokenizer_object=unigram(sides[1], theirs, ""),
         source_lang=source_lang,
         target_lang=target_lang,
         script=script_of(piece.piece for piece in sides[0].pieces),
@@ -116,13 +113,37 @@ def convert_tokenizer(name: str, folder: Path) -> MiniTFTokenizer:
     for side, key in zip(sides, ("text", "text_target"), strict=True):
         pieces = [piece.piece for piece in side.pieces if piece.type == 1 and piece.piece in theirs.encoder]
         texts = [" ".join(pieces[start::997][:12]).replace("▁", "") + " Ａ１  2." for start in range(200)]
-        if ours(**{key: texts})["input_ids"] != theirs(**{key: texts})["input_ids"]:
+        prefixed = [f"{prefix} {text}" for text in texts] if prefix and key == "text" else texts
+        if ours(**{key: texts})["input_ids"] != theirs(**{key: prefixed})["input_ids"]:
             raise UserError(f"{name}: the converted tokenizer gives other ids than Marian's, so nothing was written.")
     return ours
 
 
-def unigram(side: Any, theirs: Any) -> Tokenizer:
-    """One side's SentencePiece model, numbered as in Marian's vocabulary."""
+def choose_target(name: str, theirs: Any, wanted: str | None) -> tuple[str, str]:
+    """The target language, and the token that asks for it, such as >>cmn_Hans<<, if the model takes one."""
+    codes = [token[2:-2] for token in theirs.encoder if re.fullmatch(">>.+<<", token)]
+    own = language_declared(theirs.target_lang or "") or "und"
+    language = from_flag("--target-lang", wanted) or own
+    if not codes:
+        if own != "und" and not same_language(language, own):
+            raise UserError(f"{name} translates into {own} only, so --target-lang can't be {wanted}.")
+        return language, ""
+    if wanted in codes:
+        return language, f">>{wanted}<<"
+    if len(codes) == 1 and not wanted:
+        return language_declared(codes[0]) or own, f">>{codes[0]}<<"
+
+    fitting = [code for code in codes if same_language(language_declared(code) or "mul", language)]
+    if not fitting or language in ("und", "mul"):
+        raise UserError(
+            f"{name} has several target languages. Choose one with --target-lang: {', '.join(sorted(codes))}."
+        )
+    best = max(fitting, key=lambda code: (language_declared(code) == language and "-" in language, "_" in code))
+    return language, f">>{best}<<"
+
+
+def unigram(side: Any, theirs: Any, prefix: str) -> Tokenizer:
+    """One side's SentencePiece model, numbered as in Marian's vocabulary. It begins each text with the `prefix`."""
     scores = {piece.piece: piece.score for piece in side.pieces if piece.type in (1, 4)}
     tokens = [
         (token, scores.get(token, FOREIGN * len(token) + 1)) for token in sorted(theirs.encoder, key=theirs.encoder.get)
@@ -137,6 +158,7 @@ def unigram(side: Any, theirs: Any) -> Tokenizer:
     spaces = [normalizers.Strip(), normalizers.Replace(Regex(" {2,}"), " ")]
     tokenizer.normalizer = normalizers.Sequence([*folding, *spaces, normalizers.Replace(Regex(run), "\ufdd0")])
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
-    end = (theirs.eos_token, theirs.eos_token_id)
-    tokenizer.post_processor = processors.TemplateProcessing(single=f"$A {end[0]}", special_tokens=[end])
+    template = f"{prefix} $A {theirs.eos_token}".split()
+    special = [(token, theirs.encoder[token]) for token in template if token != "$A"]
+    tokenizer.post_processor = processors.TemplateProcessing(single=template, special_tokens=special)
     return tokenizer

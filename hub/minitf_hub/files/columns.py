@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from minitf_hub.errors import UserError
 from minitf_hub.files.languages import (
-    language_named,
+    SIDES,
     pair_in_name,
     primary,
     recognise,
@@ -86,7 +86,9 @@ def describe(table: Table, number: int) -> Column:
     # `id` and `no` are also Indonesian and Norwegian, when their cells are sentences in no language that we know.
     seen = recognise(texts)
     sentences = is_text and not seen and 2 * sum(" " in text for text in texts) > len(texts)
-    declared = language_named(title) if role != "other" or sentences else None
+    if table.declares_languages and title not in (*SIDES, "source_en"):
+        role = None
+    declared = table.language_of(title) if role != "other" or sentences else None
     return Column(
         number, declared, seen, role, is_text, guessed=role is not None or not declared or title == "source_en"
     )
@@ -174,7 +176,7 @@ def contradiction(column: Column, language: str, guessing: bool) -> str | None:
 
 def merge_regions(table: Table, flags: Wanted) -> Table:
     """A memory may call its English en-US here and en-GB there. Unless a flag names one, those are one column."""
-    codes = [language_named(title) or "" for title in table.header]
+    codes = [table.language_of(title) or "" for title in table.header]
     regional = {flag for flag in flags if flag and "-" in flag}
 
     def belong_together(first: int, second: int) -> bool:

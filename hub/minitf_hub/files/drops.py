@@ -19,6 +19,7 @@ class Reason(NamedTuple):
 BLANK = Reason("blank row", harmless=True)
 HELD_OUT = Reason("shares a sentence with a held-out set", harmless=True)
 DUPLICATE = Reason("duplicate")
+UNKNOWN_CHARACTER = Reason("has a character that the model's vocabulary lacks")
 
 
 @dataclass

@@ -14,7 +14,7 @@ from minitf_hub.files.delimited import read_delimited
 from minitf_hub.files.drops import BLANK, Drops
 from minitf_hub.files.localization import read_po, read_tbx, read_xliff
 from minitf_hub.files.spool import Spool
-from minitf_hub.files.table import Row, Table, as_cell, from_grid, from_records
+from minitf_hub.files.table import MACHINE_NOTE, Row, Table, as_cell, from_grid, from_records
 from minitf_hub.files.text import (
     MAX_BYTES,
     Decoder,
@@ -31,10 +31,25 @@ LOCALIZATION = {".tbx": read_tbx, ".po": read_po}
 LOCALIZATION |= dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff"), read_xliff)
 MAX_SHEET_ROWS = 2**20
 JSON = (".json", ".jsonl", ".ndjson")
-JSON_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)  # 1.50 stays 1.50
 TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst")
 SUFFIXES = (".tsv", ".csv", ".txt", ".xlsx", ".parquet", *JSON, ".tmx", *LOCALIZATION)
 OTHER_FORMATS = (".xls", ".ods", ".doc", ".docx", ".pdf", ".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z", ".rar", ".mo")
+
+
+class Number(str):
+    """A number as a JSON file spells it, so that 1.50 stays 1.50."""
+
+
+JSON_DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, strict=False)
+
+
+def json_text(value: Any) -> str:
+    """The JSON of a value that has been read, with its numbers as they were spelled."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json_text(str(key))}: {json_text(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(json_text, value)) + "]"
+    return str(value) if isinstance(value, Number) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def unpacked_name(path: Path) -> Path:
@@ -124,7 +139,8 @@ def list_records(document: Any) -> list[Any]:
 def is_one_record(document: dict[str, Any]) -> bool:
     """A text or a conversation, whose lists are its own fields and not further records."""
     firsts = [value[0] for value in document.values() if isinstance(value, list) and value]
-    return isinstance(document.get("text"), str) or any(is_turn(first) for first in firsts) or "history" in document
+    has_text = any(isinstance(document.get(key), str) for key in ("text", "instruction", "prompt", "question"))
+    return has_text or any(is_turn(first) for first in firsts) or "history" in document
 
 
 def is_turn(value: Any) -> bool:
@@ -140,21 +156,43 @@ def read_xlsx(path: Path, columns: Sequence[str]) -> list[Table]:
     import openpyxl
     from openpyxl.utils.escape import unescape
 
-    def grid(sheet: Any) -> Iterator[Row]:
+    def grid(sheet: Any, archive: zipfile.ZipFile) -> Iterator[Row]:
+        machine_rows = rows_with_our_note(sheet, archive)
         sheet.reset_dimensions()  # some programs record a wrong size, which would cut the sheet short
         for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
             if number > MAX_SHEET_ROWS:
                 raise UserError(f"{path} has more than {MAX_SHEET_ROWS:,} rows in a sheet, which is Excel's limit.")
-            yield number, list(map(unescape, as_cells(values)))  # Excel writes a carriage return as _x000D_
+            cells = list(map(unescape, as_cells(values)))  # Excel writes a carriage return as _x000D_
+            yield number, [*cells, MACHINE_NOTE] if number in machine_rows else cells
 
-    with xlsx_errors(path):
-        with zipfile.ZipFile(path) as archive:
-            check_size(path, sum(member.file_size for member in archive.infolist()), path.stat().st_size)
-        with path.open("rb") as stream:
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            tables = [from_grid(f"{path} [{sheet.title}]", grid(sheet), columns, "row", fix=None) for sheet in sheets]
+    with xlsx_errors(path), zipfile.ZipFile(path) as archive, path.open("rb") as stream:
+        check_size(path, sum(member.file_size for member in archive.infolist()), path.stat().st_size)
+        book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+        tables = [
+            from_grid(f"{path} [{sheet.title}]", grid(sheet, archive), columns, "row", fix=None)
+            for sheet in book.worksheets
+            if sheet.sheet_state == "visible"
+        ]
     return [table for table in tables if table.width > 1] or tables
+
+
+def rows_with_our_note(sheet: Any, archive: zipfile.ZipFile) -> set[int]:
+    """Machine output is marked by a comment on its cell, and a sheet that is read row by row has no comments."""
+    from openpyxl.comments.comment_sheet import CommentSheet
+    from openpyxl.packaging.relationship import get_dependents, get_rels_path
+    from openpyxl.utils.cell import coordinate_to_tuple
+    from openpyxl.xml.constants import COMMENTS_NS
+    from openpyxl.xml.functions import fromstring
+
+    relations = get_rels_path(sheet._worksheet_path)
+    if relations not in archive.namelist():
+        return set()
+    rows = set()
+    for relation in get_dependents(archive, relations).find(COMMENTS_NS):
+        for cell, comment in CommentSheet.from_tree(fromstring(archive.read(relation.target))).comments:
+            if MACHINE_NOTE in comment.text:
+                rows.add(coordinate_to_tuple(cell)[0])
+    return rows
 
 
 @contextmanager

@@ -25,6 +25,9 @@ ROLES = {
     "other": "id ids key index no credit attribution license licence author note notes comment comments context "
     "url date score tags category domain lang language 序号 编号 备注",
 }
+SCRIPT_MODIFIERS = {"latin": "latn", "cyrillic": "cyrl", "devanagari": "deva", "arabic": "arab"}
+SCRIPT_MODIFIERS |= {"ijekavianlatin": "latn", "iqtelif": "latn", "shaw": "shaw"}
+SCRIPT_MODIFIERS |= {script: script for script in ("latn", "cyrl", "deva", "arab", "hans", "hant")}
 SIDES = ("source", "target")
 FILLER = re.compile(r"\(.*\)|simplified|traditional|[简簡繁][体體]")
 
@@ -48,9 +51,22 @@ def standard(code: str) -> str:
 def from_flag(flag: str, value: str | None) -> str | None:
     if value is None:
         return None
-    if language := language_named(value) or (standard(value) if langcodes.tag_is_valid(value) else None):
+    if language := language_declared(value):
         return language
     raise UserError(f"{flag} {value!r} isn't a language code. Use one such as zh, en, zh-TW or pt_BR.")
+
+
+def language_declared(code: str) -> str | None:
+    """A code that is known to be one: `my`, `pt_BR`, or gettext's `sr@latin` and `de_DE.UTF-8`. A name will do too."""
+    locale, _, modifier = code.strip().casefold().partition("@")
+    language, *rest = re.split("[-_]", locale.partition(".")[0])
+    language = ALIASES.get(language, language)
+    script = [SCRIPT_MODIFIERS[modifier]] if modifier in SCRIPT_MODIFIERS else []
+    plain = "-".join([language, *script, *rest])
+    for tag in (f"{plain}-{modifier}", plain):  # a modifier such as @valencia is a variant, and @euro is nothing
+        if langcodes.tag_is_valid(tag):
+            return standard(tag)
+    return language_named(code)
 
 
 def language_coded(word: str) -> str | None:

@@ -93,7 +93,9 @@ def read_tbx(name: str, data: bytes) -> Table:
         terms = {each.get(XML_LANG, "").lower(): ["".join(t.itertext()) for t in each.xpath(wanted)] for each in sets}
         first = {language: each[0] for language, each in terms.items() if each}
         records += [(line, first), *((line, first | {lang: term}) for lang in terms for term in terms[lang][1:])]
-    return from_records(name, records, "entry")
+    table = from_records(name, records, "entry")
+    table.declares_languages = True
+    return table
 
 
 def parse_xliff(name: str, data: bytes) -> tuple[Element, tuple[str, str]]:
@@ -153,7 +155,8 @@ def read_xliff(name: str, data: bytes) -> Table:
             skipped.add(reason, f"{name}, line", segment.unit.sourceline)
         else:
             rows.append((segment.unit.sourceline, [inline_text(side, codes) for side in segment[1:]]))
-    return Table(name, rows, (languages[0] or "source", languages[1] or "target"), directed=True, skipped=skipped)
+    header = (languages[0] or "source", languages[1] or "target")
+    return Table(name, rows, header, directed=True, skipped=skipped, declares_languages=True)
 
 
 def parse_po(name: str, data: bytes) -> Any:
@@ -196,4 +199,4 @@ def read_po(name: str, data: bytes) -> Table:
     target = fields.get("Language") or "target"
     is_english = recognise(cells[0] for _, cells in rows) in ("en", None) and not target.startswith("en")
     source = fields.get("X-Source-Language") or ("source_en" if is_english else "source")  # gettext's own default
-    return Table(name, rows, (source, target), directed=True, skipped=skipped)
+    return Table(name, rows, (source, target), directed=True, skipped=skipped, declares_languages=True)

@@ -40,7 +40,8 @@ def create(path: Path) -> BinaryIO:
     raise AssertionError
 
 
-def write_new(path: Path, data: bytes | Iterable[bytes]) -> None:
+def write_new(path: Path, data: bytes | Iterable[bytes]) -> Path:
+    """Returns the file that was written."""
     with create(path) as file:
         reserved = Path(file.name)
     try:
@@ -48,6 +49,7 @@ def write_new(path: Path, data: bytes | Iterable[bytes]) -> None:
     except BaseException:
         reserved.unlink()
         raise
+    return reserved
 
 
 def follow_umask(folder: Path) -> None:
@@ -59,7 +61,7 @@ def follow_umask(folder: Path) -> None:
 def check_output(path: Path | None) -> None:
     """Refuse, before any work is done, an --output that can't be written or would replace a file."""
     if path is not None and path.exists():
-        raise UserError(f"{path} already exists. Delete it, or give --output another name.")
+        raise UserError(f"{path} already exists, and is never overwritten. Give --output another name.")
     if path is not None and not path.parent.is_dir():
         raise UserError(f"{path.parent} isn't a folder, so {path.name} can't be written in it.")
 

@@ -17,6 +17,7 @@ from minitf_hub.files.languages import from_flag, role_named
 from minitf_hub.files.sources import HubSplit, name_and_language, open_sources
 from minitf_hub.files.spool import Spool
 from minitf_hub.files.table import Table
+from minitf_hub.files.text import is_unicode
 
 TOKENIZED = re.compile(r"\w@@ | @-@ | &apos;(?:s|t|ll|re|ve|m|d) | &quot; |(?:^| )▁\w")
 UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ufeff\ud800-\udfff]")
@@ -52,6 +53,7 @@ class Corpus:
     origins: list[Origin]
     drops: Drops
     sources: dict[str, int] = field(default_factory=dict)  # for a pair's `file`, which of the user's names gave it
+    public: frozenset[str] = frozenset()  # the `file` of each source that anyone can read
 
     def __str__(self) -> str:
         read = "\n".join(
@@ -72,6 +74,7 @@ class Hints:
     columns_optional: bool = False  # a test file need not be laid out like the training data
     verbatim: bool = False  # keep line breaks and spaces as they are
     flagged: bool = False  # whether the languages are the user's own word, and not a model's or another file's
+    encoding_optional: bool = False  # the encoding was named for another file, and this one may be in Unicode
 
 
 def read_corpus(sources: Sequence[str], hints: Hints, purpose: str = "data") -> Corpus:
@@ -84,7 +87,8 @@ def read_tables(names: Sequence[str], hints: Hints, purpose: str) -> list[Table]
     for number, name in enumerate(names):
         for source in open_sources([name], SUFFIXES, purpose, language_suffixes=True):
             if isinstance(source, Path):
-                found = read_file(source, hints.columns, hints.encoding)
+                encoding = None if hints.encoding_optional and hints.encoding and is_unicode(source) else hints.encoding
+                found = read_file(source, hints.columns, encoding)
             else:
                 found = [source.table() if isinstance(source, HubSplit) else source]
             for table in found:
@@ -117,7 +121,8 @@ def to_corpus(tables: list[Table], hints: Hints) -> Corpus:
         chosen.append(pairs_in(table, first, second, str if hints.verbatim else tidy, drops))
     if not (pairs := Spool(chain.from_iterable(chosen))) or languages is None:
         raise UserError(f"{names}: no sentence pairs in it.{drops}")
-    return Corpus(pairs, languages, origins, drops, {table.place: table.source for table in tables})
+    public = frozenset(table.place for table in tables if table.dataset)
+    return Corpus(pairs, languages, origins, drops, {table.place: table.source for table in tables}, public)
 
 
 def pairs_in(table: Table, first: int, second: int, polish: Callable[[str], str], drops: Drops) -> Iterator[Pair]:

@@ -1,7 +1,9 @@
 """What a source's name means: a file, a folder, `tatoeba`, or a Hub data set as `owner/name:config:split`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from minitf_hub.files.table import Table, from_records
 from minitf_hub.files.text import visible_files
 
 HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/[\w.-]+)(?::(?P<config>[\w.-]*))?(?::(?P<split>\w[\w.+\[\]%:-]*))?")
+SLICE = re.compile(r"(?P<split>[\w.-]+)(?:\[(?P<start>\d*):(?P<stop>\d*)\])?")
 SPLITS = {"data": ("train",), "valid": ("validation", "valid", "dev", "val"), "test": ("test",)}
 
 
@@ -29,10 +32,7 @@ def is_hub_id(source: str) -> bool:
 class HubSplit(NamedTuple):
     repo: str | None  # None if it is private
     name: str  # owner/name:config:split
-    rows: Any  # a datasets.Dataset, which is mapped from the disk
-
-    def records(self) -> Iterator[dict[str, Any]]:
-        return (record for batch in self.rows.data.table.to_batches(1024) for record in batch.to_pylist())
+    records: Callable[[], Iterator[dict[str, Any]]]
 
     def table(self) -> Table:
         table = from_records(self.name, enumerate(self.records(), 1), "row")
@@ -142,7 +142,7 @@ def open_hub_dataset(source: str, purpose: str, optional: bool = False) -> HubSp
     """The named split, or else the one that suits the `purpose`. None if there is no such split and it's `optional`."""
     import datasets
 
-    from minitf_hub.remote import is_public, reachable, unreachable
+    from minitf_hub.remote import is_public, reachable
 
     match = HUB_ID.fullmatch(source)
     assert match
@@ -151,7 +151,18 @@ def open_hub_dataset(source: str, purpose: str, optional: bool = False) -> HubSp
     repo, config = match["repo"], match["config"] or None
     online = reachable()
     datasets.config.HF_HUB_OFFLINE = not online  # then only a cached copy is tried
-    try:
+    public_id = repo if is_public(repo, "dataset") else None
+    if online and (slices := bounded_slices(match["split"] or "")):
+
+        def stream() -> Iterator[dict[str, Any]]:
+            with dataset_errors(source, online):
+                for split, start, stop in slices:
+                    rows = datasets.load_dataset(repo, config, split=split, streaming=True)
+                    yield from islice(rows.decode(False) if rows.features else rows, start, stop)
+
+        return HubSplit(public_id, f"{repo}:{config or ''}:{match['split']}", stream)
+
+    with dataset_errors(source, online):
         if match["split"]:
             name, rows = match["split"], datasets.load_dataset(repo, config, split=match["split"])
         else:
@@ -162,6 +173,32 @@ def open_hub_dataset(source: str, purpose: str, optional: bool = False) -> HubSp
             if not name:
                 raise UserError(f"{source} has the splits {', '.join(splits)}. Name one: {repo}:{config or ''}:SPLIT")
             rows = splits[name]
+
+    def records() -> Iterator[dict[str, Any]]:
+        for batch in rows.data.table.to_batches(1024):  # the table is mapped from the disk
+            yield from batch.to_pylist()
+
+    return HubSplit(public_id, f"{repo}:{config or ''}:{name}", records)
+
+
+def bounded_slices(split: str) -> list[tuple[str, int, int | None]]:
+    """The parts of `train[:5000]+test`, if they can be streamed. A percentage or a count from the end can't."""
+    slices = []
+    for part in split.split("+"):
+        if not (match := SLICE.fullmatch(part)):
+            return []
+        slices.append((match["split"], int(match["start"] or 0), int(match["stop"]) if match["stop"] else None))
+    return slices if any(stop is not None for _, _, stop in slices) else []
+
+
+@contextmanager
+def dataset_errors(source: str, online: bool) -> Iterator[None]:
+    import datasets
+
+    from minitf_hub.remote import unreachable
+
+    try:
+        yield
     except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
         if not online:
             raise unreachable(f"{source} isn't a file here") from None
@@ -169,7 +206,6 @@ def open_hub_dataset(source: str, purpose: str, optional: bool = False) -> HubSp
             f"{source} is neither a file nor a Hub data set that loads: {in_full(error)}. "
             "A config and a split are written owner/name:config:split."
         ) from None
-    return HubSplit(repo if is_public(repo, "dataset") else None, f"{repo}:{config or ''}:{name}", rows)
 
 
 def name_and_language(path: Path) -> tuple[str, str | None]:

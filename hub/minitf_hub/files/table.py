@@ -8,7 +8,7 @@ from typing import Any
 
 from minitf_hub.errors import UserError
 from minitf_hub.files.drops import BLANK, Drops, Reason
-from minitf_hub.files.languages import language_named, role_named
+from minitf_hub.files.languages import language_declared, language_named, role_named
 from minitf_hub.files.spool import Spool
 
 Row = tuple[int, Sequence[str]]  # its line number, and its cells
@@ -16,6 +16,7 @@ Row = tuple[int, Sequence[str]]  # its line number, and its cells
 MAX_CELL = 100_000  # characters
 MAX_COLUMNS = 2000
 MAX_TITLE_ROWS, HEAD_ROWS = 10, 1000
+MACHINE_NOTE = "MiniTF: machine translation"
 MACHINE = Reason("our own machine translation, with its note still there", harmless=True)
 
 
@@ -31,6 +32,7 @@ class Table:
     dataset: str | None = None
     source: int = 0  # which of the names that the user gave it came from
     is_plain_text: bool = False  # one column with every line in it, fit to be aligned with another file
+    declares_languages: bool = False  # whether the header holds the format's language codes, and not someone's titles
 
     def __post_init__(self, grid: Iterable[Row]) -> None:
         self.widest = 0
@@ -53,6 +55,12 @@ class Table:
     @property
     def place(self) -> str:
         return f"{self.name}, {self.unit}"
+
+    def language_of(self, title: str) -> str | None:
+        """A title may be anything, so its language is a guess. The fields of the Hub's `translation` are codes."""
+        if self.declares_languages or title.startswith("translation."):
+            return language_declared(title.removeprefix("translation."))
+        return language_named(title)
 
     def label(self, column: int) -> str:
         named = column < len(self.header) and self.header[column]
@@ -90,7 +98,7 @@ def from_grid(name: str, grid: Iterable[Row], columns: Sequence[str], unit: str,
         for line, cells in chain(head[above + bool(header) :], rest):
             if cells == header:
                 skipped.add(Reason("the header again"), place, line)
-            elif cells[-1].startswith("MiniTF: machine translation"):
+            elif MACHINE_NOTE in "\t".join(cells):
                 skipped.add(MACHINE, place, line)
             else:
                 widths[len(cells)] += 1

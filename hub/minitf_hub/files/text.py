@@ -150,6 +150,13 @@ def find_encoding(data: bytes, name: object, named: str | None) -> str:
         raise UserError(f"--encoding {named} isn't an encoding. Examples are cp1252, gbk and big5.") from None
 
 
+def is_unicode(path: Path) -> bool:
+    try:
+        return find_encoding(next(read_blocks(path), b""), path, None).startswith("utf")
+    except UserError:
+        return False
+
+
 def split_lines(text: str) -> list[str]:
     """Unlike str.splitlines, never break at a stray carriage return or a Unicode separator inside a sentence."""
     lines = text.split("\n" if "\n" in text else "\r")

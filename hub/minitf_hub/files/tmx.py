@@ -41,6 +41,7 @@ def read_tmx(name: str, blocks: Iterable[bytes]) -> Table:
             name, ((line, {first: ""} | dict(zip(titles, cells, strict=False))) for line, cells in table.rows), "line"
         )
     table.directed = bool(first)
+    table.declares_languages = True
     return table
 
 

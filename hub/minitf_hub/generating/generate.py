@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tokenizers.decoders import DecodeStream
@@ -80,23 +81,36 @@ def complete(model: PreTrainedModel, window: list[int], streamer: Streamer, **op
 def generate_many(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, prompts: list[list[int]], sampling: Sampling
 ) -> list[Generation]:
-    """Continuous batching: a finished text's place goes to the next prompt. Each must fit the model's context."""
+    """Continuous batching: a finished text's place goes to the next prompt. Each text has its own room."""
+    limits = [min(sampling.max_new_tokens, model.config.max_position_embeddings - len(prompt)) for prompt in prompts]
+    requests = list(zip(prompts, limits, strict=True))
     if isinstance(model, CTranslate2Model) or not prompts or not matches_paged_attention(model):
-        return [generate(model, tokenizer, prompt, sampling) for prompt in prompts]
+        return [
+            generate(model, tokenizer, prompt, replace(sampling, max_new_tokens=limit)) for prompt, limit in requests
+        ]
     import torch
 
     ends, settings = end_tokens(model, tokenizer), deepcopy(model.generation_config)
     settings.update(**sampling.options(), max_new_tokens=sampling.max_new_tokens, eos_token_id=ends)
     # Left alone, the cache would take most of the machine's free memory.
-    pages = AT_ONCE * ((max(map(len, prompts)) + sampling.max_new_tokens) // PAGE + 1)
+    pages = AT_ONCE * (max(len(prompt) + limit for prompt, limit in requests) // PAGE + 1)
     batching = ContinuousBatchingConfig(num_blocks=pages, max_batch_tokens=PAGE, seed=torch.initial_seed() % 2**32)
-    results = list(model.generate_batch(prompts, settings, batching, progress_bar=False).values())
-    if len(results) < len(prompts) or any(result.error for result in results):
-        raise UserError(f"Batched generation failed: {next((r.error for r in results if r.error), 'see above')}.")
+    outputs: dict[str, list[int]] = {}
+    with (
+        torch.inference_mode(),
+        model.continuous_batching_context_manager(settings, continuous_batching_config=batching) as manager,
+    ):
+        names = [manager.add_request(prompt, max_new_tokens=limit) for prompt, limit in requests]
+        while len(outputs) < len(names):
+            result = manager.get_result(timeout=1)
+            if result.error if result else not manager.is_running():
+                raise UserError(f"Batched generation failed: {result.error if result else 'see above'}.")
+            if result and result.is_finished():
+                outputs[result.request_id] = result.generated_tokens
 
     generations = []
-    for prompt, result in zip(prompts, results, strict=True):
-        streamer, ids = Streamer(tokenizer, len, prompt), result.generated_tokens
+    for prompt, name in zip(prompts, names, strict=True):
+        streamer, ids = Streamer(tokenizer, len, prompt), outputs[name]
         for token in ids:
             streamer.add(token)
         generations.append(Generation(streamer.text, ids, ids[-1] in ends))

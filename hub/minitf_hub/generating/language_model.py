@@ -33,10 +33,18 @@ class LanguageModel(Loaded):
         """Give the tokenizer the one that `--recipe instruct` would, unless it has one, for another trainer's use."""
         add_chat_template(self.tokenizer)
 
-    def chat(self, message: str, history: Sequence[Message] = (), *, seed: int | None = None, **sampling: Any) -> str:
+    def chat(
+        self,
+        message: str,
+        history: Sequence[Message] = (),
+        *,
+        seed: int | None = None,
+        think: bool = False,
+        **sampling: Any,
+    ) -> str:
         """The answer. `history` holds the earlier turns, each with its `role` and `content`."""
         set_seed(seed)
-        return Conversation(self, history).reply(message, replace(GREEDY, **sampling)).text
+        return Conversation(self, history, think).reply(message, replace(GREEDY, **sampling)).text
 
 
 def load_language_model(name: str, **options: Any) -> LanguageModel:
@@ -64,7 +72,7 @@ class Reply(NamedTuple):
 
 
 class Conversation:
-    def __init__(self, loaded: Loaded, history: Sequence[Message] = ()) -> None:
+    def __init__(self, loaded: Loaded, history: Sequence[Message] = (), think: bool = False) -> None:
         if not loaded.tokenizer.chat_template:
             teach = command("minitf", "train", "--recipe", "instruct", "--from", loaded.name, "--data", "FILE")
             raise UserError(
@@ -72,6 +80,7 @@ class Conversation:
                 f"Use `minitf generate`, or teach it on instructions first:\n  {teach}"
             )
         self.model, self.tokenizer, self.history = loaded.model, loaded.tokenizer, list(history)
+        self.think = think
         self.context = loaded.model.config.max_position_embeddings
 
     def reply(self, message: str, sampling: Sampling, passages: Sequence[Passage] = (), show: Show = len) -> Reply:
@@ -86,7 +95,8 @@ class Conversation:
                 show(piece)
 
         generation = generate(self.model, self.tokenizer, prompt, room, show_from_first_word)
-        text, forgotten = generation.text.strip(), (len(self.history) - len(history)) // 2
+        text = generation.text.strip()
+        forgotten = count_exchanges(self.history) - count_exchanges(history)
         self.history = [*history, {"role": "user", "content": message}, {"role": "assistant", "content": text}]
         return Reply(text, generation.finished, passages, forgotten, prompt, generation.ids)
 
@@ -98,17 +108,32 @@ class Conversation:
 
         def encode(turns: list[Message], shown: Sequence[Passage]) -> list[int]:
             asked = {"role": "user", "content": with_passages(message, shown)}
-            return encode_chat(self.tokenizer, [*turns, asked], to_answer=True)
+            return encode_chat(self.tokenizer, [*turns, asked], to_answer=True, think=self.think)
 
         passages = [passage for passage in passages if len(encode([], [passage])) <= limit]
-        while True:
-            prompt = encode(history, passages)
-            if len(prompt) <= limit or not (history or passages):
+        prompt = encode(history, passages)
+        while len(prompt) > limit:
+            if (shorter := without_oldest_exchange(history)) != history:
+                history = shorter
+            elif passages:
+                passages = passages[:-1]
+            else:
                 break
-            history, passages = (history[2:], passages) if history else (history, passages[:-1])
+            prompt = encode(history, passages)
         if len(prompt) >= self.context:
             raise UserError(
                 f"The message takes {len(prompt):,} tokens, and this model's context of {self.context:,} has to hold "
                 "the answer too. Shorten it."
             )
         return prompt, history, passages
+
+
+def count_exchanges(history: Sequence[Message]) -> int:
+    return sum(message["role"] == "user" for message in history)
+
+
+def without_oldest_exchange(history: list[Message]) -> list[Message]:
+    """System messages stay, and the rest begins with a user's turn."""
+    spoken = [at for at, message in enumerate(history) if message["role"] != "system"]
+    next_question = next((at for at in spoken[1:] if history[at]["role"] == "user"), len(history))
+    return [message for at, message in enumerate(history) if at >= next_question or message["role"] == "system"]

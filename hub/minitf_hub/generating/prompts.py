@@ -11,6 +11,7 @@ from minitf_hub.errors import UserError, first_line
 
 Message = dict[str, str]  # `role` and `content`
 
+REASONING = "reasoning_content"  # the key of what the assistant thought before it answered
 SEAM = "\ufdd0"  # Unicode reserves it for a program's own use
 
 # Neither template adds a token: pretraining has taught the one that ends a document, and LoRA couldn't teach another.
@@ -66,17 +67,26 @@ def encode_texts(tokenizer: PreTrainedTokenizerFast, texts: Sequence[str], frame
     return [each.ids for each in backend.encode_batch_fast(list(texts), add_special_tokens=framed)]
 
 
-def encode_chat(tokenizer: PreTrainedTokenizerFast, messages: Sequence[Message], to_answer: bool = False) -> list[int]:
-    """`to_answer` adds the opening of the assistant's turn.
+def encode_chat(
+    tokenizer: PreTrainedTokenizerFast, messages: Sequence[Message], to_answer: bool = False, think: bool = False
+) -> list[int]:
+    """`to_answer` adds the opening of the assistant's turn, and `think` lets a model that can reason do so first.
 
-    Where a message spells a special token, the text is encoded in two parts that meet inside that spelling.
+    Where a message spells a special token, the text is encoded in two parts that meet inside that spelling. Other
+    added tokens, such as Qwen3's `</think>`, are ordinary words of a message.
     """
     check_characters(tokenizer, "".join(message["content"] for message in messages))
-    special = [token.content for token in tokenizer.added_tokens_decoder.values() if len(token.content) > 1]
+    added = tokenizer.added_tokens_decoder.values()
+    special = [token.content for token in added if token.special and len(token.content) > 1]
     spelled = re.compile("|".join(f"{re.escape(token[0])}(?={re.escape(token[1:])})" for token in special) or "(?!)")
-    marked = [message | {"content": spelled.sub(rf"\g<0>{SEAM}", message["content"])} for message in messages]
+    marked = [
+        message | {key: spelled.sub(rf"\g<0>{SEAM}", message[key]) for key in ("content", REASONING) if key in message}
+        for message in messages
+    ]
     try:
-        text = tokenizer.apply_chat_template(marked, add_generation_prompt=to_answer, tokenize=False)
+        text = tokenizer.apply_chat_template(
+            marked, add_generation_prompt=to_answer, enable_thinking=think, tokenize=False
+        )
     except TemplateError as error:
         raise UserError(f"The model's chat template refuses the conversation: {first_line(error)}.") from None
     parts = tokenizer(text.split(SEAM), add_special_tokens=False, split_special_tokens=False, verbose=False)

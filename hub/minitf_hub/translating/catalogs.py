@@ -62,6 +62,8 @@ def translate_po(document: Document) -> bytes:
     translations = iter(document.translate(list(chain(*wanted))))
     for unit, sources in zip(units, wanted, strict=True):
         forms = list(islice(translations, len(sources)))
+        if len(forms) < len(sources):
+            break
         unit.target = [each.text for each in forms] if unit.hasplural() else forms[0].text
         worst = min(forms, key=lambda each: (each.from_memory, each.score))
         unit.markfuzzy(not worst.from_memory)
@@ -81,7 +83,7 @@ def translate_xliff(document: Document) -> bytes:
         return document.data
     tags = [dict[str, Element]() for _ in segments]
     sources = [with_tags(segment.source, found) for segment, found in zip(segments, tags, strict=True)]
-    for segment, found, translation in zip(segments, tags, document.translate(sources), strict=True):
+    for segment, found, translation in zip(segments, tags, document.translate(sources), strict=False):
         target = target_of(segment)
         if sorted(tag for tag in MARKUP.findall(translation.text) if tag in found) != sorted(found):
             # The memory's translation has other formatting than this unit, so it is only a suggestion.

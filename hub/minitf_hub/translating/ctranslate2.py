@@ -34,6 +34,7 @@ class CTranslate2Model:
         self.config = SimpleNamespace(**{"is_encoder_decoder": False} | saved["config"])
         self.generation_config = SimpleNamespace(**{"eos_token_id": None} | saved["generation"])
         self.source_tokens = self.tokens = vocabulary_of(tokenizer, self.config.vocab_size)
+        self.tokenizer = tokenizer
         self.ids = {token: index for index, token in enumerate(self.tokens)}
         if self.config.is_encoder_decoder:
             self.source_tokens = vocabulary_of(tokenizer.source, self.config.source_vocab_size)
@@ -46,6 +47,9 @@ class CTranslate2Model:
     def translate(self, sources: list[list[int]], **options: Any) -> list[list[Hypothesis]]:
         """The options have the names that `generate` gives them, and go on top of the saved ones."""
         chosen: dict[str, Any] = {"num_beams": 1, "length_penalty": 1.0} | vars(self.generation_config) | options
+        limits = [chosen["max_length"] - 1] * len(sources)
+        if "max_length" not in options:
+            limits = [min(limits[0], self.tokenizer.longest_translation(len(source))) for source in sources]
         results = self.engine.translate_batch(
             [[self.source_tokens[token] for token in source] for source in sources],
             beam_size=chosen["num_beams"],
@@ -53,17 +57,21 @@ class CTranslate2Model:
             length_penalty=chosen["length_penalty"],
             suppress_sequences=[[self.tokens[token] for token in row] for row in chosen.get("bad_words_ids", ())],
             min_decoding_length=0,
-            max_decoding_length=chosen["max_length"] - 1,
+            max_decoding_length=max(limits),
             max_input_length=0,
             return_end_token=True,
             return_scores=True,
             **sampling_options(chosen),
         )
 
-        def hypothesis(words: list[str], score: float) -> Hypothesis:
-            return Hypothesis([self.ids[word] for word in words], score * len(words) ** (chosen["length_penalty"] - 1))
+        def hypothesis(words: list[str], score: float, limit: int) -> Hypothesis:
+            mean = score * len(words) ** (chosen["length_penalty"] - 1)
+            return Hypothesis([self.ids[word] for word in words[:limit]], mean)
 
-        return [list(map(hypothesis, result.hypotheses, result.scores)) for result in results]
+        return [
+            [hypothesis(words, score, limit) for words, score in zip(result.hypotheses, result.scores, strict=True)]
+            for result, limit in zip(results, limits, strict=True)
+        ]
 
     def complete(self, prompt: list[int], **options: Any) -> Iterator[int]:
         chosen, words = vars(self.generation_config) | options, [self.tokens[token] for token in prompt]

@@ -8,12 +8,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import regex
+
 from minitf_hub.errors import UserError
-from minitf_hub.files.languages import language_named, primary, same_language
+from minitf_hub.files.languages import language_declared, primary, same_language
+from minitf_hub.files.table import MACHINE_NOTE
 from minitf_hub.files.text import decode
 from modeling_minitf.translation import Translation
 
 DOUBTFUL = 0.3  # a score below this is among the first to check
+UNFILLED = ("LANGUAGE", "LL", "LL_CC")  # what a template has in place of a language
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,8 @@ class Document:
     name: str
     data: bytes
     languages: tuple[str, str]  # the model's
-    translate: Callable[[list[str]], list[Translation]]
+    letters: regex.Pattern[str]  # of the source language's script
+    translate: Callable[[list[str]], list[Translation]]  # after Ctrl-C, it gives only the first few
     encoding: str | None = None
     columns: Sequence[str] = ()
 
@@ -42,7 +47,10 @@ class Document:
         return text.replace("\n", "\r\n" if b"\r" in self.data else "\n").encode("utf-8" if is_plain else "utf-8-sig")
 
     def check_languages(self, source: str | None, target: str | None) -> None:
-        declared = [language_named(code or "") for code in (source, target)]
+        declared = [language_declared(code or "") for code in (source, target)]
+        for code, language in zip((source, target), declared, strict=True):
+            if code and not language and code not in UNFILLED:
+                raise UserError(f"{self.name} declares the language {code!r}, which isn't a code such as en or pt_BR.")
         if not all(
             suits(code, own, is_source=at == 0)
             for at, (code, own) in enumerate(zip(declared, self.languages, strict=True))
@@ -67,7 +75,7 @@ def is_doubtful(translation: Translation) -> bool:
 def note_on(translation: Translation) -> str:
     if translation.from_memory:
         return "MiniTF: exact match from the memory"
-    return f"MiniTF: machine translation, score {translation.score:.2f}{', check first' * is_doubtful(translation)}"
+    return f"{MACHINE_NOTE}, score {translation.score:.2f}{', check first' * is_doubtful(translation)}"
 
 
 class Hidden:

@@ -1,9 +1,8 @@
 """A translation memory: approved translations, which are used as they are wherever their source recurs."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable
 
-from minitf_hub.files.pairs import Hints, read_corpus, tidy
+from minitf_hub.files.pairs import tidy
 
 
 class Memory:
@@ -12,11 +11,6 @@ class Memory:
     def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
         self.exact = {source: target for source, target in pairs if source.strip() and target.strip()}
         self.tidied = {tidy(source): target.strip() for source, target in self.exact.items()}
-
-    @classmethod
-    def read(cls, sources: Sequence[str | Path], languages: tuple[str, str]) -> "Memory":
-        corpus = read_corpus(list(map(str, sources)), Hints(languages, verbatim=True), "all")
-        return cls((pair.source, pair.target) for pair in corpus.pairs)
 
     @classmethod
     def joined(cls, memories: Iterable["Memory"]) -> "Memory":

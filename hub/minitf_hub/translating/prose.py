@@ -18,10 +18,17 @@ from modeling_minitf.protected import CJK
 
 FRONT_MATTER = re.compile(r"(---|\+\+\+)\n.*?\n\1\n", re.DOTALL)
 # What Markdown has beyond the code, links and ** that every translation keeps.
+# Each alternative begins where a run of its character does, and looks only so far, so that no text takes long.
 MARKDOWN = regex.compile(
-    r"(?:(`+).+?\1|\]\([^)]*\)|<[^<>]+>|\w+://[!-~]+|\*\*+)(*SKIP)(*FAIL)"
-    r"|\\[!-/:-@\[-`{-~]|\[\^[^\]]+\]:?|\[![A-Z]+\]|!?\[(?=[^\[\]]+\]\[)|(?P<closing>\]\[[^\]]*\])"
-    r"|(?P<closing>(?<=\*[^*\s][^*]*)(?<!\s)\*|(?<=\S)_+(?!\w))|\*(?=[^*\s][^*]*\*)|(?<!\w)_+(?=[^_\s][^_]*_)"
+    r"""
+    (?: (?<!`)(`++).{1,2000}?\1 | \]\([^)]{0,2000}+\) | <[^<>]++> | (?<!\w)\w++://[!-~]+ | \*\*+ )(*SKIP)(*FAIL)
+    | \\[!-/:-@\[-`{-~]                                     # an escaped sign
+    | \[\^[^\[\]]++\]:? | \[![A-Z]+\]                       # a footnote, an alert
+    | !?\[(?=[^\[\]]++\]\[) | (?P<closing>\]\[[^\[\]]*+\])  # a link by reference
+    | (?P<closing> (?<!\s)\*(?<=\*[^*\s][^*]*\*) | (?<=[^\s_])_++(?!\w) )
+    | \*(?=[^*\s][^*]*+\*) | (?<!\w)_++(?=[^_\s][^_]*+_)    # emphasis
+    """,
+    regex.VERBOSE,
 )
 INLINE = {"a", "abbr", "b", "bdi", "bdo", "cite", "del", "dfn", "em", "font", "i", "img", "ins", "mark", "q", "s"}
 INLINE |= {"small", "span", "strong", "sub", "sup", "time", "u", "wbr", "code", "kbd", "samp", "var"}
@@ -36,8 +43,9 @@ def unwrap(lines: Iterable[str]) -> str:
 
 
 def splice(text: str, places: Iterable[Place], replacements: Iterable[str | None]) -> str:
+    """A place stays as it is if its replacement is None, or if the replacements run out before it."""
     parts, at = [], 0
-    for (start, end), replacement in zip(places, replacements, strict=True):
+    for (start, end), replacement in zip(places, replacements, strict=False):
         parts += [text[at:start], text[start:end] if replacement is None else replacement]
         at = end
     return "".join([*parts, text[at:]])
@@ -69,12 +77,12 @@ def translate_subtitles(document: Document) -> bytes:
         None
         if each.text == source or not each.text.strip()
         else re.sub(r"\n\s*\n", "\n", hidden.restore(each.text.strip())).replace("-->", "→")
-        for source, each in zip(masked, translations, strict=True)
+        for source, each in zip(masked, translations, strict=False)
     ]
     if is_vtt:  # it has comments, which SRT hasn't
         texts = [new and f"{new}\n\nNOTE {note_on(each)}" for new, each in zip(texts, translations, strict=True)]
     result = splice(text, places, texts)
-    if is_vtt and declared and result != text:
+    if is_vtt and declared and result != text and len(translations) == len(masked):
         result = result.replace(declared[0], f"Language: {document.languages[1]}", 1)
     return document.encode(result)
 
@@ -88,7 +96,7 @@ def translate_markdown(document: Document) -> bytes:
         return MARKDOWN.sub(lambda match: hidden.hide(match[0], bool(match["closing"])), unwrap(lines))
 
     sources = [source_of(*place) for place in places]
-    translations = zip(sources, document.translate(sources), strict=True)
+    translations = zip(sources, document.translate(sources), strict=False)
     texts = (
         None if each.text == source else hidden.restore(each.text).replace("\n", " ") for source, each in translations
     )
@@ -101,19 +109,25 @@ def markdown_places(text: str) -> Iterator[Place]:
     skipped = front.end() if front else 0
     starts = [skipped, *(match.end() for match in re.compile("\n").finditer(text, skipped)), len(text)]
     at = skipped
-    for token in MarkdownIt("commonmark").enable("table").parse(text[skipped:]):
+    for token in MarkdownIt("commonmark").enable("table").disable("inline").parse(text[skipped:]):
         if token.type != "inline" or not token.map or not token.content.strip():
             continue
         start = None
         for number, line in enumerate(lines := token.content.split("\n"), token.map[0]):
             core = line.strip().removesuffix("\\") if number < token.map[0] + len(lines) - 1 else line.strip()
-            pattern = re.compile(re.escape(core).replace(r"\|", r"\\?\|"))  # in a table, the parser unescapes a bar
-            if not (found := pattern.search(text, max(at, starts[number]))):
+            if not (found := find_line(core, text, max(at, starts[number]), starts[number + 1])):
                 break
-            start, at = found.start() if start is None else start, found.end()
+            start, at = found[0] if start is None else start, found[1]
             if line.endswith(("  ", "\\")) or number == token.map[0] + len(lines) - 1:
                 yield start, at
                 start = None
+
+
+def find_line(line: str, text: str, start: int, end: int) -> Place | None:
+    for spelling in (line, line.replace("|", r"\|")):  # in a table, the parser unescapes a bar
+        if (found := text.find(spelling, start, end)) >= 0:
+            return found, found + len(spelling)
+    return None
 
 
 class Page(HTMLParser):
@@ -128,6 +142,10 @@ class Page(HTMLParser):
         self.close()
         self.parts = self.cut()
         self.texts = self.parts[::2]
+
+    def parse_marked_section(self, start: int, report: bool = True) -> int:
+        """As in a browser, `<![...]>` is a comment. The inherited method fails on one that SGML doesn't know."""
+        return self.parse_bogus_comment(start, report)
 
     def note(self, kind: str, value: str = "") -> None:
         line, column = self.getpos()
@@ -160,7 +178,7 @@ class Page(HTMLParser):
                 (_, inner_kind, tag), (end, _, _) = inner
                 depth += {"open": 1, "verbatim": 1, "close": -1}.get(inner_kind, 0) * (tag == value)
             if kind == "text":
-                parts[-1] += re.sub(r"\s*\n\s*", " ", value) if value.strip() else value
+                parts[-1] += re.sub(r"(?<!\s)[^\S\n]*+\n\s*", " ", value) if value.strip() else value
             elif value in INLINE:
                 parts[-1] += self.hidden.hide(self.source[start:end], closing=kind == "close")
             else:

@@ -2,23 +2,26 @@
 
 import csv
 import io
+import re
 import zipfile
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from minitf_hub.console import say
 from minitf_hub.errors import UserError
 from minitf_hub.files.columns import Column, describe, find, locate
 from minitf_hub.files.delimited import find_separator, has_quoting, quoted_rows
-from minitf_hub.files.formats import as_cells, xlsx_errors
+from minitf_hub.files.formats import xlsx_errors
 from minitf_hub.files.languages import SIDES, language_named, primary, role_named
 from minitf_hub.files.output import as_text
-from minitf_hub.files.table import MAX_TITLE_ROWS, Row, Table, is_header
+from minitf_hub.files.table import MACHINE_NOTE, MAX_COLUMNS, MAX_TITLE_ROWS, Row, Table, is_header
 from minitf_hub.files.text import check_size, split_lines
 from minitf_hub.translating.document import Document, note_on, suits
 
 NOTES = "MiniTF note"  # the title of the column that a delimited file gets for them
-UNKEPT = ("charts/", "slicers/", "threadedComments/", "ctrlProps/", "embeddings/")  # what openpyxl would drop
+UNKEPT = ("charts", "slicers", "threadedComments", "ctrlProps", "embeddings")  # what openpyxl would drop
+SPANNED_CELLS = re.compile(rb'<(?:\w+:)?(?:mergeCell|hyperlink)\b[^<>]*?\bref="([A-Z]+\d+:[A-Z]+\d+)"')
+MAX_SPANNED_CELLS = 200_000
 
 Grid = list[list[str]]
 
@@ -51,7 +54,7 @@ def find_layout(document: Document, grid: Grid) -> Layout:
         if is_header(row, document.columns) or (at == 0 and any(map(is_title, row)))
     )
     header = next(titled, None)
-    rows: list[Row] = [(at + 1, row) for at, row in enumerate(grid) if header is None or at > header]
+    rows: list[Row] = [(at + 1, row) for at, row in enumerate(grid) if row and (header is None or at > header)]
     table = Table(document.name, rows, () if header is None else [title.strip() for title in grid[header]])
     columns = [describe(table, number) for number in range(table.width)]
     if document.columns:
@@ -105,7 +108,7 @@ def translate_delimited(document: Document) -> bytes:
     if titles:
         put(titles, layout.target, cell(titles, layout.target) or document.languages[1])
         put(titles, notes, NOTES)
-    for at, translation in zip(rows, document.translate([grid[at][layout.source] for at in rows]), strict=True):
+    for at, translation in zip(rows, document.translate([grid[at][layout.source] for at in rows]), strict=False):
         put(grid[at], layout.target, translation.text)
         put(grid[at], notes, note_on(translation))
     if plain:
@@ -116,42 +119,106 @@ def translate_delimited(document: Document) -> bytes:
 
 
 def translate_xlsx(document: Document) -> bytes:
-    import openpyxl
-    from openpyxl.comments import Comment
-    from openpyxl.utils.escape import unescape
-
-    with xlsx_errors(document.name):
-        with zipfile.ZipFile(io.BytesIO(document.data)) as archive:
-            check_size(document.name, sum(member.file_size for member in archive.infolist()), len(document.data))
-            unkept = [part for part in UNKEPT if any(name.startswith(f"xl/{part}") for name in archive.namelist())]
-        book = openpyxl.load_workbook(io.BytesIO(document.data), rich_text=True)
-    if unkept:
-        raise UserError(f"{document.name} has {unkept[0][:-1]}, which would be lost. Copy the table to a new workbook.")
-    filled, refusals = 0, []
-    sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible" and any(map(any, sheet.values))]
-    for sheet in sheets:
-        cells = list(sheet.iter_rows(min_row=1, min_col=1))
-        grid = [list(map(unescape, as_cells([each.value for each in row]))) for row in cells]
-        try:
-            layout = find_layout(replace(document, name=f"{document.name} [{sheet.title}]"), grid)
-        except UserError as error:
-            refusals.append(error)
-            continue
-        rows = [at for at in layout.open_rows(grid) if cells[at][layout.source].data_type == "s"]
-        rows = [at for at in rows if type(sheet.cell(at + 1, layout.target + 1)).__name__ != "MergedCell"]
-        for at, translation in zip(rows, document.translate([grid[at][layout.source] for at in rows]), strict=True):
-            target = sheet.cell(at + 1, layout.target + 1, translation.text)
-            target.data_type, target.quotePrefix = "s", as_text(translation.text) != translation.text
-            earlier = [target.comment.text] if target.comment else []
-            target.comment = Comment(
-                "\n".join([*earlier, note_on(translation)]), target.comment.author if earlier else "MiniTF"
-            )
-        if rows and layout.header is not None and not cell(grid[layout.header], layout.target):
-            sheet.cell(layout.header + 1, layout.target + 1, document.languages[1])
-        filled += len(rows)
-    if refusals and len(refusals) == len(sheets):
+    book = open_workbook(document)
+    found, refusals = [], []
+    for sheet in book.worksheets:
+        if sheet.sheet_state == "visible" and (grid := grid_of(sheet, document.name)):
+            try:
+                found.append(
+                    (sheet, grid, sheet_layout(replace(document, name=f"{document.name} [{sheet.title}]"), grid))
+                )
+            except UserError as error:
+                refusals.append(error)
+    if refusals and not found:
         raise refusals[0]
     for refusal in refusals:
         say(f"Left as it is: {refusal}")
+
+    any_titled = any(layout.header is not None for _, _, layout in found)
+    filled = 0
+    for sheet, grid, layout in found:
+        if any_titled and layout.header is None:
+            say(f"Left as it is: {document.name} [{sheet.title}] has no column titles, and another sheet has.")
+        else:
+            filled += fill_sheet(document, sheet, grid, layout)
+    if not filled:
+        return document.data
     book.save(result := io.BytesIO())
-    return result.getvalue() if filled else document.data
+    return result.getvalue()
+
+
+def open_workbook(document: Document) -> Any:
+    """Refuses one that openpyxl would damage, or for which it would make millions of empty cells."""
+    import openpyxl
+
+    with xlsx_errors(document.name), zipfile.ZipFile(io.BytesIO(document.data)) as archive:
+        check_size(document.name, sum(member.file_size for member in archive.infolist()), len(document.data))
+        for name in archive.namelist():
+            if unkept := next((part for part in UNKEPT if name.startswith(f"xl/{part}/")), None):
+                raise UserError(f"{document.name} has {unkept}, which would be lost. Copy the table to a new workbook.")
+            if name.startswith("xl/worksheets/") and count_spanned_cells(archive.read(name)) > MAX_SPANNED_CELLS:
+                raise UserError(
+                    f"{document.name} has more than {MAX_SPANNED_CELLS:,} merged or linked cells in a sheet, which is "
+                    "the limit. Unmerge its whole rows and columns."
+                )
+        return openpyxl.load_workbook(io.BytesIO(document.data), rich_text=True)
+
+
+def count_spanned_cells(sheet_xml: bytes) -> int:
+    from openpyxl.worksheet.cell_range import CellRange
+
+    sizes = [CellRange(cells.decode()).size for cells in SPANNED_CELLS.findall(sheet_xml)]
+    return sum(size["rows"] * size["columns"] for size in sizes)
+
+
+def grid_of(sheet: Any, name: str) -> Grid:
+    """Of the cells that have a value. `iter_rows` would make every cell up to the last that is merely formatted."""
+    from openpyxl.utils.escape import unescape
+
+    grid: Grid = []
+    for (row, column), each in sorted(sheet._cells.items()):
+        if each.value is None:
+            continue
+        if column > MAX_COLUMNS:
+            raise UserError(f"{name} [{sheet.title}] has a value beyond column {MAX_COLUMNS:,}, which is the limit.")
+        grid += ([] for _ in range(row - len(grid)))
+        grid[-1] += [""] * (column - 1 - len(grid[-1]))
+        grid[-1].append(unescape(str(each.value)))
+    return grid
+
+
+def sheet_layout(document: Document, grid: Grid) -> Layout:
+    """A workbook may have sheets that are nothing to do with translating."""
+    layout = find_layout(document, grid)
+    if layout.header is not None and (document.columns or is_header(grid[layout.header], ())):
+        return layout
+    first_row = 0 if layout.header is None else layout.header + 1
+    texts = [text for row in grid[first_row:] if (text := cell(row, layout.source).strip())]
+    if 2 * sum(bool(document.letters.search(text)) for text in texts) < len(texts):
+        raise UserError(f"{document.name} has no column of text in {document.languages[0]}.")
+    return layout
+
+
+def fill_sheet(document: Document, sheet: Any, grid: Grid, layout: Layout) -> int:
+    """Returns how many cells it has filled."""
+    from openpyxl.cell import MergedCell
+    from openpyxl.comments import Comment
+
+    sources, targets = [], []
+    for at in layout.open_rows(grid):
+        target = sheet.cell(at + 1, layout.target + 1)
+        if sheet.cell(at + 1, layout.source + 1).data_type == "s" and not isinstance(target, MergedCell):
+            sources.append(grid[at][layout.source])
+            targets.append(target)
+
+    translations = document.translate(sources)
+    for target, translation in zip(targets, translations, strict=False):
+        target.value = translation.text
+        target.data_type = "s"
+        target.quotePrefix = as_text(translation.text) != translation.text
+        comment = target.comment or Comment("", "MiniTF")
+        theirs = [line for line in comment.text.splitlines() if MACHINE_NOTE not in line]
+        target.comment = Comment("\n".join([*theirs, note_on(translation)]), comment.author)
+    if translations and layout.header is not None and not cell(grid[layout.header], layout.target):
+        sheet.cell(layout.header + 1, layout.target + 1, document.languages[1])
+    return len(translations)

@@ -1,19 +1,21 @@
 """What `load` returns for a translator."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from minitf_hub import load
+from minitf_hub.console import say
 from minitf_hub.errors import UserError
 from minitf_hub.files.pairs import Hints, Pair, read_corpus
 from minitf_hub.generating.sampling import beam_options
 from minitf_hub.loaded import Loaded
 from minitf_hub.translating.ctranslate2 import CTranslate2Model
 from minitf_hub.translating.memory import Memory
-from modeling_minitf.translation import Generate, Translation, direction_warning, translate
+from modeling_minitf.translation import Generate, Hypothesis, Translation, direction_warning, translate
 
 Glossary = Mapping[str, str] | str | Path  # terms and their translations, or a file of them
 
@@ -30,13 +32,20 @@ class Translator(Loaded):
         beams: int | None = None,
         glossary: Glossary | None = None,
         memory: Memory | str | Path | Sequence[str | Path] | None = None,
+        before_batch: Callable[[], None] | None = None,  # called each time that the model is about to run
     ) -> list[Translation]:
         """A translation for each text. One beam is greedy; the default is what the model was saved with."""
         terms = self.read_glossary(glossary) if isinstance(glossary, str | Path) else glossary
         memory = memory if isinstance(memory, Memory) else self.read_memory(memory or ())
         texts = [texts] if isinstance(texts, str) else list(texts)
         approved = list(map(memory.get, texts))
-        generate = self.search(beams)
+        search = self.search(beams)
+
+        def generate(source_ids: list[list[int]]) -> list[list[Hypothesis]]:
+            if before_batch:
+                before_batch()
+            return search(source_ids)
+
         rest = [text for text, found in zip(texts, approved, strict=True) if found is None]
         made = iter(translate(rest, self.tokenizer, generate, terms))
         translations = [next(made) if found is None else Translation(found, from_memory=True) for found in approved]
@@ -51,18 +60,21 @@ class Translator(Loaded):
 
         return generate_with(self.model, self.tokenizer, **beam_options(beams))
 
-    def read_memory(self, sources: str | Path | Sequence[str | Path]) -> Memory:
+    def read_memory(self, sources: str | Path | Sequence[str | Path], encoding: str | None = None) -> Memory:
         sources = [sources] if isinstance(sources, str | Path) else sources
-        return Memory.read(sources, self.languages) if sources else Memory()
+        if not sources:
+            return Memory()
+        hints = Hints(self.languages, encoding=encoding, encoding_optional=True, verbatim=True)
+        return Memory(pair[:2] for pair in translated_pairs(list(map(str, sources)), hints, "all"))
 
     def read_glossary(self, path: str | Path, encoding: str | None = None) -> dict[str, str]:
         """A term with two translations is refused, unless they are synonyms in one entry, where the first counts."""
         if not Path(path).expanduser().is_file():
             raise UserError(f"--glossary {path}: no such file.")
-        corpus = read_corpus([str(Path(path).expanduser().absolute())], Hints(self.languages, encoding=encoding))
+        hints = Hints(self.languages, encoding=encoding, encoding_optional=True)
         terms: dict[str, Pair] = {}
         fold = self.tokenizer.protector().fold
-        for pair in (pair for pair in corpus.pairs if pair.source and pair.target):
+        for pair in translated_pairs([str(Path(path).expanduser().absolute())], hints, "data"):
             first = terms.setdefault(fold(pair.source), pair)
             if first.target.casefold() != pair.target.casefold() and first.line != pair.line:
                 raise UserError(
@@ -70,6 +82,26 @@ class Translator(Loaded):
                     f"{first.line}. A glossary's term is always used, so keep one of them."
                 )
         return {pair.source: pair.target for pair in terms.values()}
+
+
+def translated_pairs(sources: Sequence[str], hints: Hints, purpose: str) -> list[Pair]:
+    """The rows of a glossary or a memory that have both sides. A file with none is a mistake."""
+    whole, first_half, halves = [], dict[str, Pair](), Counter[str]()
+    for pair in read_corpus(sources, hints, purpose).pairs:
+        if pair.source.strip() and pair.target.strip():
+            whole.append(pair)
+        else:
+            first_half.setdefault(pair.file, pair)
+            halves[pair.file] += 1
+    usable_files = {pair.file for pair in whole}
+    for file, first in first_half.items():
+        if file not in usable_files:
+            raise UserError(
+                f"{file} {first.line}: one side is empty, as in every row. Fill in both the {hints.languages[0]} and "
+                f"the {hints.languages[1]} column, or leave this file out."
+            )
+        say(f"{file} {first.line}: one side is empty. {halves[file]:,} such row(s) aren't used.")
+    return whole
 
 
 def load_translator(name: str, **options: Any) -> Translator:

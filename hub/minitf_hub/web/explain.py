@@ -36,7 +36,8 @@ def trace_text(loaded: Loaded, text: str) -> Trace:
         raise UserError(f"The text has {len(ids):,} tokens, and a picture takes at most {most}. Shorten it.")
     if not model.config.is_encoder_decoder:
         return trace(loaded, ids, [])
-    output_ids = model.generate(input_ids=torch.tensor([ids], device=model.device), max_length=most)
+    longest = min(most, 1 + tokenizer.longest_translation(len(ids)))
+    output_ids = model.generate(input_ids=torch.tensor([ids], device=model.device), max_length=longest)
     return trace(loaded, ids, output_ids[0, 1:].tolist())
 
 

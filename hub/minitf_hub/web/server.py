@@ -3,68 +3,43 @@
 import asyncio
 import json
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 from urllib.parse import quote
 
 import langcodes
 from fastapi import FastAPI, HTTPException, Request
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException as Refusal
+from starlette.requests import ClientDisconnect
 
-from minitf_hub.console import say
-from minitf_hub.files.languages import language_named
+from minitf_hub.files.languages import language_declared
+from minitf_hub.files.table import as_cell
 from minitf_hub.translating.document import suits
 from minitf_hub.translating.prose import Page
 from minitf_hub.translating.translator import Translator
+from minitf_hub.web.scheduler import Overloaded, Scheduler, Translate
 from modeling_minitf.translation import Translation
 
 MOST_BYTES, MOST_TEXTS = 100_000, 500  # in a request
-MOST_WAITING, MOST_WAITING_BYTES = 256, 1_000_000  # requests for one model, and their size together
+BODY_SECONDS = 30  # for a request's body to arrive
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 ALIASES = {"zt": "zh-Hant", "pb": "pt-BR"}  # LibreTranslate's own codes
 
-Translate = Callable[[list[str]], list[Translation]]
+# Weblate saves a service only if this succeeds, whichever languages the service lists.
+WEBLATES_TEST = ("en", "de", ["test"])
 
 
+@dataclass(eq=False)
 class Direction:
-    """One model. The requests that arrive while it works make up its next batch."""
+    """One model."""
 
-    def __init__(self, translator: Translator, translate: Translate, worker: ThreadPoolExecutor) -> None:
-        self.translator, self.translate, self.worker = translator, translate, worker
-        self.waiting: list[tuple[list[str], asyncio.Future[list[Translation]]]] = []
-        self.task: asyncio.Task[None] | None = None
-
-    async def submit(self, texts: list[str]) -> list[Translation]:
-        size = sum(len(text.encode()) for each, _ in self.waiting for text in each)
-        if len(self.waiting) >= MOST_WAITING or size >= MOST_WAITING_BYTES:
-            raise HTTPException(429, "Too many requests are waiting. Try again shortly.", {"Retry-After": "1"})
-        self.waiting.append((texts, answer := asyncio.get_running_loop().create_future()))
-        if not self.task or self.task.done():
-            self.task = asyncio.create_task(self.work())
-        return await answer
-
-    async def work(self) -> None:
-        while self.waiting:
-            await asyncio.sleep(0.002)  # for the clients that have just been answered, and are asking again
-            batch, self.waiting = self.waiting, []
-            texts = [text for each, _ in batch for text in each]
-            try:
-                translations = iter(
-                    await asyncio.get_running_loop().run_in_executor(self.worker, self.translate, texts)
-                )
-            except Exception as error:  # its message could quote a text
-                say(f"A batch failed with {type(error).__name__}.")
-                translations = iter(())
-            for each, answer in batch:
-                own = list(islice(translations, len(each)))
-                if not answer.done():
-                    answer.set_result(own) if len(own) == len(each) else answer.set_exception(
-                        HTTPException(500, "Translating failed.")
-                    )
+    translator: Translator
+    translate: Translate
 
     def fit(self, text: str) -> tuple[float, float]:
         """The share of the letters that are in the source's script, and then how few tokens the text takes."""
@@ -73,12 +48,15 @@ class Direction:
         return round(share, 1), -len(tokenizer.encode(text, verbose=False))
 
 
-def make_app(translators: Sequence[tuple[Translator, Translate]], api_key: str | None) -> FastAPI:
-    worker = ThreadPoolExecutor(1)  # each model uses every core
-    directions = {
-        translator.languages: Direction(translator, translate, worker) for translator, translate in translators
-    }
+def make_app(
+    translators: Sequence[tuple[Translator, Translate]], api_key: str | None, origins: Sequence[str] = ()
+) -> FastAPI:
+    """`origins` are the web pages that may read its answers."""
+    scheduler = Scheduler()
+    directions = {translator.languages: Direction(translator, translate) for translator, translate in translators}
     app = FastAPI(openapi_url=None)  # its documentation pages would load scripts from the web
+    if origins:
+        app.add_middleware(CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["*"])
 
     @app.exception_handler(Refusal)
     def refusal(_: Request, error: Refusal) -> JSONResponse:
@@ -89,16 +67,16 @@ def make_app(translators: Sequence[tuple[Translator, Translate]], api_key: str |
         if not api_key and request.url.hostname not in LOOPBACK:  # a web page can point a name of its own at loopback
             raise HTTPException(403, "Without an API key, ask for this server as localhost or 127.0.0.1.")
         fields = dict(request.query_params) | await read_body(request)
-        if api_key and not secrets.compare_digest(
-            str(fields.get("api_key", "")).encode(errors="replace"), api_key.encode()
-        ):
+        for name in ("source", "target", "format", "api_key"):
+            fields[name] = as_cell(fields.get(name))
+        if api_key and not secrets.compare_digest(fields["api_key"].encode(), api_key.encode()):
             raise HTTPException(403, "Invalid API key")
         texts = fields.get("q") if isinstance(fields.get("q"), list) else [fields.get("q")]
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
             raise HTTPException(400, "Invalid request: q should be a text or a list of texts")
         if len(texts) > MOST_TEXTS:
             raise HTTPException(413, f"A request may have {MOST_TEXTS} texts.")
-        return fields, [text.encode(errors="ignore").decode() for text in texts]
+        return fields, list(map(as_cell, texts))
 
     def detect(text: str, among: Iterable[Direction]) -> tuple[Direction, dict[str, Any]]:
         best = max(among, key=lambda each: each.fit(text))
@@ -122,7 +100,7 @@ def make_app(translators: Sequence[tuple[Translator, Translate]], api_key: str |
     @app.post("/translate")
     async def translate(request: Request) -> dict[str, Any]:
         fields, texts = await read(request)
-        source, target, form = (str(fields.get(name) or "") for name in ("source", "target", "format"))
+        source, target, form = fields["source"], fields["target"], fields["format"]
         if not (source and target) or form not in ("", "text", "html"):
             raise HTTPException(400, "Invalid request: give source and target, and text or html as the format")
         among = [
@@ -130,6 +108,8 @@ def make_app(translators: Sequence[tuple[Translator, Translate]], api_key: str |
             for own, each in directions.items()
             if matches(target, own[1], False) and (source == "auto" or matches(source, own[0], True))
         ]
+        if not among and (source, target, fields["q"]) == WEBLATES_TEST:
+            return {"translatedText": texts}
         if not among:
             raise HTTPException(400, f"{source[:20]} to {target[:20]} is not supported. See /languages.")
         pages = [Page(text) if form == "html" else None for text in texts]
@@ -139,7 +119,7 @@ def make_app(translators: Sequence[tuple[Translator, Translate]], api_key: str |
         results: dict[Direction, Iterator[Translation]] = {}
         for direction in dict.fromkeys(each for each, _ in chosen):
             own = [text for (each, _), some in zip(chosen, pieces, strict=True) if each is direction for text in some]
-            results[direction] = iter(await direction.submit(own))
+            results[direction] = iter(await translate_for(request, scheduler, direction.translate, own))
         outputs = [
             [each.text for each in islice(results[direction], len(some))]
             for (direction, _), some in zip(chosen, pieces, strict=True)
@@ -154,18 +134,50 @@ def make_app(translators: Sequence[tuple[Translator, Translate]], api_key: str |
     return app
 
 
+async def translate_for(
+    request: Request, scheduler: Scheduler, translate: Translate, texts: list[str]
+) -> list[Translation]:
+    """The work is dropped if the client leaves, or if the server stops."""
+    try:
+        answer = asyncio.wrap_future(scheduler.submit(translate, texts))
+    except Overloaded:
+        raise HTTPException(429, "Too many requests are waiting. Try again shortly.", {"Retry-After": "1"}) from None
+    departure = asyncio.ensure_future(request.receive())  # the body has been read, so the next event is a disconnect
+    departure.add_done_callback(lambda _: answer.cancel())
+    try:
+        return await answer
+    except asyncio.CancelledError:
+        raise HTTPException(503, "The server is stopping.") from None
+    except Exception:
+        raise HTTPException(500, "Translating failed.") from None
+    finally:
+        departure.cancel()
+
+
 def matches(code: str, own: str, is_source: bool) -> bool:
-    language = language_named(ALIASES.get(code, code)[:20])
+    language = language_declared(ALIASES.get(code, code)[:20])
     return bool(language) and suits(language, own, is_source)
 
 
-async def read_body(request: Request) -> dict[str, Any]:
-    too_large, body = HTTPException(413, f"A request may have {MOST_BYTES:,} bytes.", {"Connection": "close"}), b""
+async def receive_body(request: Request) -> bytes:
+    closing = {"Connection": "close"}
+    too_large = HTTPException(413, f"A request may have {MOST_BYTES:,} bytes.", closing)
     if int(request.headers.get("content-length", 0)) > MOST_BYTES:
         raise too_large
-    async for chunk in request.stream():
-        if len(body := body + chunk) > MOST_BYTES:
-            raise too_large
+    body = b""
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MOST_BYTES:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect, asyncio.CancelledError):  # the last is the server's stopping
+        raise HTTPException(408, "The request's body didn't arrive.", closing) from None
+    return body
+
+
+async def read_body(request: Request) -> dict[str, Any]:
+    body = await receive_body(request)
     if "json" in request.headers.get("content-type", ""):
         with suppress(ValueError, RecursionError):
             if isinstance(fields := json.loads(body), dict):

@@ -37,6 +37,7 @@ def save_random(form, like, **options):
 def test_an_exported_adapter_translates_and_is_scored(form, adapter):
     printed = minitf("export", adapter, "out", "--format", *form).succeeded().out
     assert re.search(r"MB of weights.*\n\d of 6 greedy outputs", printed)
+    assert int(re.search(r"(\d) of 6", printed)[1]) >= (3 if form == ("int4",) else 5 if "int8" in form else 6)
     assert (
         minitf("translate", "out", "我买书。", "", "老师明天画马。").succeeded().out
         == "I buy the book!\n\nThe teachers draw the horse tomorrow!\n"
@@ -164,6 +165,19 @@ def test_a_file_of_prompts_gives_in_pages_what_each_gives_alone(options, pretrai
         ids = tokenizer.encode(record["prompt"]) or [2]
         alone = model.generate(torch.tensor([ids]), max_length=len(ids) + 12)[0, len(ids) :]
         assert record["text"].rstrip("\ufffd") == tokenizer.decode(alone, skip_special_tokens=True).rstrip("\ufffd")
+
+
+@pytest.mark.parametrize("form", ["merged", "ctranslate2"])
+def test_a_long_prompt_takes_no_room_from_the_others(form, pretrained):
+    minitf("export", pretrained, "model", "--format", form).succeeded()
+
+    def texts(*prompts):
+        Path("prompts.txt").write_text("\n".join(prompts), encoding="utf-8")
+        out = minitf("generate", "model", "--input", "prompts.txt", "--temperature", 0).succeeded().out
+        return [json.loads(line)["text"] for line in out.splitlines()]
+
+    beside_a_long_one, long = texts("We", "We buy tea. " * 6)
+    assert [beside_a_long_one] == texts("We") and len(beside_a_long_one) > 2 * len(long) > 0
 
 
 def test_a_prompt_that_fills_the_context_is_refused_with_its_line(pretrained):

@@ -2,7 +2,7 @@ import pytest
 
 from minitf_hub.errors import UserError
 
-from samples import PAIRS, ROWS, pairs_of, po, read, save, tsv
+from samples import PAIRS, ROWS, pairs_of, po, read, save, tmx, tsv, xliff
 
 GERMAN = [("Wo ist das Buch?", "Where is the book?"), ("Ich habe Zeit.", "I have the time.")]
 JAPANESE = [("本はどこですか。", "Where is the book?"), ("時間があります。", "I have the time.")]
@@ -88,3 +88,20 @@ def test_flags_pick_two_of_several_languages():
 def test_flags_win_over_a_guess_from_the_text_or_from_a_title_that_may_be_a_role():
     for rows, languages in ((JAPANESE, ("zh", "en")), ([("id", "en"), *GERMAN], ("de", "en"))):
         assert read(save("a.tsv", tsv(rows)), languages=languages, flagged=True).languages == languages
+
+
+@pytest.mark.parametrize(
+    ("code", "language"),
+    [("sr@latin", "sr-Latn"), ("ca@valencia", "ca-valencia"), ("my", "my"), ("or", "or"), ("ckb", "ckb"),
+     ("id", "id"), ("to", "to"), ("de_DE.UTF-8@euro", "de-DE"), ("sr_RS@latin", "sr-Latn-RS"), ("German", "de")],
+)  # fmt: skip
+def test_a_declared_language_is_taken_at_its_word(code, language):
+    pairs = [("Open the file.", "Otvori."), ("Close the file.", "Zatvori.")]
+    files = {
+        "a.po": po(pairs, code),
+        "a.xlf": xliff(pairs).replace('"en"', f'"{code}"').replace('"zh"', '"en"'),
+        "a.tmx": tmx(pairs).replace("EN-US", code).replace("zh-CN", "en"),
+    }
+    for name, content in files.items():
+        assert read(save(name, content)).languages == ("en", language)
+    assert read(save("a.tsv", tsv(pairs)), languages=("en", code), flagged=True).languages == ("en", language)

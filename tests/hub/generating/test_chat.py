@@ -107,3 +107,12 @@ def test_chat_lists_the_sources_that_went_into_the_prompt(instructed, monkeypatc
 
 def test_a_long_sentence_is_cut_at_a_comma():
     assert split_to_fit("一二三四，五六七八九十", lambda text: len(text) < 9) == ["一二三四，", "五六七八九十"]
+
+
+def test_the_system_message_stays_when_history_is_cut_and_a_users_turn_comes_first(instructed):
+    turns = [("system", "Tea."), ("assistant", "You."), *[("user", "We buy tea."), ("assistant", "We.")] * 6]
+    conversation = Conversation(load(instructed), [{"role": role, "content": text} for role, text in turns])
+    reply = conversation.reply("I see tea.", Sampling(max_new_tokens=3))
+    roles = [message["role"] for message in conversation.history]
+    assert roles == ["system", *["user", "assistant"] * (7 - reply.forgotten)] and 0 < reply.forgotten < 6
+    assert conversation.tokenizer.decode(reply.prompt).startswith("Tea.<eos>We buy tea.")

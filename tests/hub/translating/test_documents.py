@@ -2,10 +2,12 @@
 
 import io
 import re
+import tracemalloc
 from pathlib import Path
 
 import openpyxl
 import pytest
+import regex
 from lxml import etree
 from translate.storage.pypo import pofile
 
@@ -30,7 +32,9 @@ def fake(texts):
 
 def through(name, content, languages=("zh", "en"), **options):
     data = content.encode() if isinstance(content, str) else content
-    result = translator_for(Path(name), Path(name))(Document(name, data, languages, fake, **options))
+    result = translator_for(Path(name), Path(name))(
+        Document(name, data, languages, regex.compile(r"\p{Han}"), fake, **options)
+    )
     return result.decode() if isinstance(content, str) else result
 
 
@@ -144,6 +148,49 @@ def test_a_table_gets_its_empty_targets_filled_as_text_and_our_rows_are_not_trai
     assert through("a.tsv", '书\n"鱼\n').splitlines()[1].startswith('"鱼\t"fish\t')
 
 
+def test_machine_output_is_never_read_back_as_approved_wherever_its_note_stands():
+    filled = through("a.xlsx", xlsx([("zh", "en"), ("书", "mine"), ("鱼",), ("花",)]))
+    assert pairs_of(read(save("a.xlsx", filled))) == [("书", "mine"), ("花", "Approved")]
+    header, *rows = through("a.csv", "zh,en\n书,mine\n鱼,\n").splitlines()
+    extended = f"{header},author\n{rows[0]},,Ann\n{rows[1]},Ann\n"
+    assert pairs_of(read(save("a.csv", extended))) == [("书", "mine")]
+
+
+@pytest.mark.parametrize("header", [[("zh", "en")], []])
+@pytest.mark.parametrize("notes", [[("Fill in column B.",), ("Thanks",)], [("English",), ("Do not edit.",)]])
+def test_a_sheet_of_other_text_is_left_as_it_is(header, notes):
+    book = openpyxl.load_workbook(io.BytesIO(through("a.xlsx", xlsx(notes, [*header, ("书",)]))))
+    assert list(book.worksheets[1].values) == notes
+    assert list(book.worksheets[2].values)[-1] == ("书", "book")
+
+
+def test_a_sheet_without_titles_is_left_as_it_is_beside_one_with_titles():
+    book = openpyxl.load_workbook(io.BytesIO(through("a.xlsx", xlsx([("请看书。",)], [("zh", "en"), ("书",)]))))
+    assert list(book.worksheets[1].values) == [("请看书。",)]
+
+
+def test_a_formatted_empty_cell_far_away_costs_nothing_and_a_vast_merged_range_is_refused():
+    book, data = openpyxl.load_workbook(io.BytesIO(xlsx([("zh", "en"), ("书",)]))), io.BytesIO()
+    book.worksheets[1]["Z1048576"].font = openpyxl.styles.Font(bold=True)
+    book.save(data)
+    tracemalloc.start()
+    result = through("a.xlsx", data.getvalue())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    sheet = openpyxl.load_workbook(io.BytesIO(result)).worksheets[1]
+    assert peak < 20_000_000 and sheet["B2"].value == "book" and sheet["Z1048576"].font.bold
+
+    book.worksheets[1].merged_cells.add("C1:Y1048575")
+    book.save(data := io.BytesIO())
+    with pytest.raises(UserError, match="merged or linked cells"):
+        through("a.xlsx", data.getvalue())
+
+
+def test_a_language_that_is_no_code_is_refused_and_not_taken_for_any():
+    with pytest.raises(UserError, match="declares the language 'xx_yy_zz'"):
+        through("a.po", po([("书", "")], "xx_yy_zz"))
+
+
 def test_a_workbook_keeps_its_formulas_and_other_cells():
     rows = [("zh", "en", "count"), ("书", "mine", 3), ("马", None, "=LEN(A3)"), ("=A2", None, None)]
     sheet = openpyxl.load_workbook(io.BytesIO(through("a.xlsx", xlsx(rows)))).worksheets[1]
@@ -175,7 +222,12 @@ def test_with_nothing_to_translate_the_bytes_are_the_same(name, content):
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("a.po", po([("书", "")], "de")), ("a.xlf", xliff([]).replace('"zh"', '"ja"')), ("a.csv", "zh,de\n书,\n")],
+    [
+        *(("a.po", po([("书", "")], code)) for code in ("de", "sr@latin", "ca@valencia", "my", "or", "ckb")),
+        ("a.xlf", xliff([]).replace('"zh"', '"ja"')),
+        ("a.csv", "zh,de\n书,\n"),
+    ],
+    ids=range(8),
 )
 def test_a_file_in_other_languages_is_refused(name, content):
     with pytest.raises(UserError, match="the model translates zh to en"):

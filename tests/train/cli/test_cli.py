@@ -119,6 +119,10 @@ def test_the_tutorial_recipe_is_the_textbooks():
     assert (recipe.precision, recipe.decoding.beams) == ("fp32", 1)
 
 
+def test_a_layer_that_the_code_lacks_is_refused_before_training(toy_file):
+    minitf("train", "--data", toy_file, "--steps", 1, "--model.activation", "tanh").refused("must be one of: relu")
+
+
 def test_the_version_is_the_projects():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     assert minitf("--version").succeeded().out == f"minitf {project['version']}\n"

@@ -12,6 +12,7 @@ from minitf_train.data.dictionary import build_dictionary
 from minitf_train.data.tokenizer import train_tokenizer
 
 from running import QUICK, TINY, minitf
+from samples import tsv
 from toy import toy_pairs, write_pairs
 
 ENTRIES = """# a comment
@@ -67,3 +68,28 @@ def test_the_dictionary_travels_with_the_model_and_has_its_credit(toy_file, hub)
     )
     minitf("train", "--from", "run", "--lora", "--data", geese, "--steps", 1, *QUICK).succeeded()
     assert load("run").tokenizer.dictionary.is_rare("鹅") and not load("runs/lora").tokenizer.dictionary.is_rare("鹅")
+
+
+@pytest.mark.parametrize("start", ["from scratch", "beside a public corpus", "fine-tuned"])
+def test_the_saved_dictionary_is_the_same_with_and_without_one_private_sentence(start, toy_file, monkeypatch):
+    public = [*toy_pairs()[:100], *((f"鹅{'马' * n}。", f"A goose, and {n} horses.") for n in range(5))]
+    monkeypatch.setattr("minitf_hub.files.tatoeba.read_asset", lambda _: tsv(("1", a, "2", b) for a, b in public))
+    held_out = (
+        "--valid",
+        write_pairs(Path("v.tsv"), toy_pairs()[-5:]),
+        "--test",
+        write_pairs(Path("t.tsv"), toy_pairs()[-9:-5]),
+    )
+    flags = ("--steps", 1, *held_out, *TINY, "--marks", "--dictionary", "cedict")
+    if start == "fine-tuned":
+        minitf("train", "--data", "tatoeba", "--output-dir", "base", *flags).succeeded()
+        flags = ("--steps", 1, *held_out, *QUICK, "--from", "base", "--lora")
+    others = ["tatoeba"] if start == "beside a public corpus" else []
+
+    secret = [("牛顿偷旧鹅书。", f"Newton would pilfer {n} old goose letters.") for n in range(8)]
+    for name, pairs in (("with", toy_pairs()[100:] + secret), ("without", toy_pairs()[100:])):
+        minitf(
+            "train", "--data", *others, write_pairs(Path(f"{name}.tsv"), pairs), "--output-dir", name, *flags
+        ).succeeded()
+    assert Path("with/dictionary.json").read_bytes() == Path("without/dictionary.json").read_bytes()
+    assert not load("with").tokenizer.dictionary.is_rare("鱼")

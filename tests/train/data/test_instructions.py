@@ -1,4 +1,5 @@
 import json
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from minitf_train.data.tokenizer import train_bpe
 from minitf_train.recipes.schema import Split
 
 from running import minitf, write_jsonl
+from samples import quoted, save
 from toy import toy_instructions, toy_text
 
 ASKED = [{"role": "user", "content": "Add.\n\n1, 2"}, {"role": "assistant", "content": "3"}]
@@ -167,5 +169,82 @@ def test_a_templates_generation_marks_cover_what_we_train_on(template):
     texts = {"system": "We see.", "user": "We buy tea.", "assistant": "You sell it."}
     messages = [{"role": role, "content": texts[role]} for role in ("system", "user", "assistant", "user", "assistant")]
     marked = tokenizer.apply_chat_template(messages, return_assistant_tokens_mask=True)
-    ids, labels = label(messages, tokenizer)
+    [(ids, labels)] = label(messages, tokenizer)
     assert (marked["input_ids"], marked["assistant_masks"]) == (ids.tolist(), (labels != -100).tolist())
+
+
+@pytest.fixture
+def qwen3():
+    """Qwen3's own template, from the copy that trl ships, and its added tokens."""
+    tokenizer = train_bpe([toy_text()], 400)
+    tokenizer.add_special_tokens({"eos_token": "<|im_end|>", "extra_special_tokens": ["<|im_start|>"]})
+    tokenizer.add_tokens(["<think>", "</think>"])
+    tokenizer.chat_template = distribution("trl").locate_file("trl/chat_templates/qwen3.jinja").read_text("utf-8")
+    return tokenizer
+
+
+def test_with_qwen3s_template_each_answer_is_learned_after_the_prompt_that_chat_would_give(qwen3):
+    texts = ["We buy tea.", "Good.", "Why?", "Tea.", "And?", "Fish."]
+    messages = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)]
+    rows = label(messages, qwen3)
+    assert [qwen3.decode(labels[labels >= 0]) for _, labels in rows] == [f"{text}<|im_end|>" for text in texts[1::2]]
+    for number, (ids, labels) in enumerate(rows):
+        asked = messages[: 2 * number + 1]
+        theirs = qwen3.apply_chat_template(asked, add_generation_prompt=True, enable_thinking=False).input_ids
+        assert ids[labels < 0].tolist() == theirs == encode_chat(qwen3, asked, to_answer=True)
+
+
+@pytest.mark.parametrize(
+    "answer", [{"content": "<think>1 and 2</think>3"}, {"content": "3", "reasoning_content": "1 and 2"}]
+)
+def test_reasoning_is_learned_with_qwen3s_own_tokens(answer, qwen3):
+    [dialogue] = read(write_jsonl("a.jsonl", [{"messages": [ASKED[0], {"role": "assistant", **answer}]}])).conversations
+    [(_, labels)] = label(dialogue.messages, qwen3)
+    assert labels[labels >= 0].tolist() == qwen3.encode("<think>\n1 and 2\n</think>\n\n3<|im_end|>")
+
+
+def test_reasoning_that_a_template_has_no_place_for_is_said_to_be_left_out(pretrained):
+    records = [
+        {
+            "messages": [
+                {"role": "user", "content": prompt},
+                {"role": "assistant", "content": a, "reasoning_content": "Hm."},
+            ]
+        }
+        for prompt, a in toy_instructions()[:40]
+    ]
+    file = write_jsonl("a.jsonl", records)
+    for run in (
+        minitf("data", file, "--recipe", "instruct"),
+        minitf("train", "--recipe", "instruct", "--from", pretrained, "--data", file, "--steps", 1),
+    ):
+        assert "40 answers have a reasoning_content. It is left out" in run.succeeded().err
+
+
+@pytest.mark.parametrize(
+    "answer", ['{"名": "a \\"b\\"", "size": 1.50, "code": "7", "tags": [1, null, true]}', "[1, 2]"]
+)
+def test_an_answer_that_is_an_object_or_a_list_is_its_json(answer):
+    Path("a.jsonl").write_text(f'{{"instruction": "As JSON.", "output": {answer}}}\n', encoding="utf-8")
+    assert read("a.jsonl").conversations[0].messages[1]["content"] == answer
+
+
+@pytest.mark.parametrize("write", [json.dumps, repr])
+def test_a_sheet_may_hold_turns_as_json_or_as_pandas_writes_them(write):
+    save("a.csv", quoted([("history", "q", "a"), (write([("Add.\n\n1, 2", "3")]), "And 1?", "4")]))
+    save("b.csv", quoted([("id", "messages"), (1, write(ASKED))]))
+    assert read("a.csv", ["q", "a"]).conversations[0].messages[:2] == read("b.csv").conversations[0].messages == ASKED
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"question": ASKED[0]["content"], "response_chosen": "3", "response_rejected": "4"},
+        {"prompt": ASKED[0]["content"], "chosen": ASKED, "rejected": []},
+        {"prompt": ASKED[:1], "chosen": ASKED[1:], "rejected": []},
+        {"conversations": ASKED[:1], "chosen": {"from": "gpt", "value": "3"}},
+    ],
+)
+def test_preference_pairs_give_their_chosen_answers_and_point_to_dpo(record, capsys):
+    assert read(write_jsonl("a.jsonl", [record])).conversations[0].messages == ASKED
+    assert "DPO" in capsys.readouterr().err

@@ -63,8 +63,7 @@ def launcher_for(engine):
     return ("--config_file", ROOT / "train" / "launch" / f"{engine}.yaml")
 
 
-@slow
-@pytest.mark.parametrize("engine", ["fsdp2", "deepspeed"])
+@pytest.mark.parametrize("engine", ["fsdp2", pytest.param("deepspeed", marks=slow)])
 def test_a_sharded_run_is_split_stops_resumes_and_ends_as_one_process_does(engine, toy_file):
     flags = ("--data", toy_file, *SAME_BATCHES, "--batch.micro-tokens", 400, "--decoding.beams", 1)
     optimizer = "muon" if engine == "fsdp2" else "adamw"
@@ -95,8 +94,7 @@ def test_a_language_model_takes_a_sharded_lora(engine, pretrained, instructions_
     assert_close(*(weights_of(run, "adapter_model.safetensors") for run in ("run", "alone")), atol=2e-4, rtol=0)
 
 
-@slow
-@pytest.mark.parametrize("split", ["tp_size", "pp_size"])
+@pytest.mark.parametrize("split", [pytest.param("tp_size", marks=slow), "pp_size"])
 def test_a_model_split_over_two_processes_gives_the_logits_and_tokens_of_one(split):
     models = {
         name: tiny_model("lm", **OPTIONS[name]) for name in ("llama", "textbook", "sinusoidal-gqa", "window-learned")

@@ -5,9 +5,13 @@ from pathlib import Path
 
 import psutil
 import pytest
+import torch
 from torch.testing import assert_close
 
 from minitf_train import loop
+from minitf_train.distributed.devices import start_accelerator
+from minitf_train.distributed.workers import count_workers
+from minitf_train.recipes.schema import Recipe
 
 from launching import SAME_BATCHES, assert_same_within_rounding
 from running import MINITF, TINY, in_process, minitf, results_of, weights_of
@@ -75,3 +79,9 @@ def test_compiled_workers_train_the_same_model(toy_file):
         )
         assert "without compiling" not in run.succeeded().err
     assert_same_within_rounding("compile", "no-compile")
+
+
+def test_nothing_is_forked_where_torch_sees_a_gpu(toy_file, monkeypatch):
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    accelerator = start_accelerator("fp32", device="cpu")
+    assert count_workers(accelerator, Recipe(workers=2)) == 1

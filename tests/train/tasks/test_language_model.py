@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from minitf_train.recipes.request import load_recipe
 
 from running import TINY_LM, minitf, results_of, weights_of, without_our_package, write_jsonl
+from samples import save
 from toy import toy_instructions, toy_pairs, toy_text
 
 
@@ -159,3 +160,17 @@ def test_a_folders_instructions_take_the_roles_of_their_names_and_validation_nev
     minitf("train", "--recipe", "instruct", "--from", pretrained, "--data", "chats", "--steps", 1).succeeded()
     data = results_of("runs/instruct")["data"]
     assert (data["train"], data["valid"], data["test"]) == (95, 10, 7)
+
+
+def test_the_held_out_tail_is_not_trained_on_in_a_copy_and_its_score_says_that_it_chose_the_checkpoint():
+    for name in ("story.txt", "story copy.txt"):
+        save(f"texts/{name}", toy_text())
+    run = minitf("train", "--data", "texts", "--tokenizer", "char", "--steps", 1, *TINY_LM).succeeded()
+    data = results_of("runs/lm")["data"]
+    assert data["train"] == pytest.approx(2 * len(toy_text()) - 2 * data["valid"], abs=100)
+    for text in (
+        run.out,
+        *(Path("runs/lm", name).read_text(encoding="utf-8") for name in ("README.md", "report.html")),
+    ):
+        assert "also chose the checkpoint" in text
+    minitf("train", "--data", save("loop.txt", "We buy tea. " * 300), *TINY_LM).refused("only repeats its own end")

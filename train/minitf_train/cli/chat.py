@@ -14,7 +14,7 @@ from minitf_train.cli.flags import Chat
 
 def run(options: Chat) -> None:
     sampling = options.sampling()
-    conversation = Conversation(load_language_model(options.model, **options.loading()))
+    conversation = Conversation(load_language_model(options.model, **options.loading()), think=options.think)
     set_seed(options.seed)
     index = index_folder(options.docs, options.encoding) if options.docs else None
     typing = options.message is None and sys.stdin.isatty()

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from minitf_hub.console import show
+from minitf_hub.console import say, show
 from minitf_hub.errors import UserError
 from minitf_hub.files.drops import Drops
 from minitf_hub.files.output import write_new, write_tsv
@@ -72,7 +72,10 @@ def show_text(options: Data) -> None:
 def show_instructions(options: Data) -> None:
     from minitf_train.data.instructions import read_instructions
 
-    conversations, drops, _ = read_instructions(options.sources, options.columns or (), options.encoding, "data")
+    data = read_instructions(options.sources, options.columns or (), options.encoding, "data")
+    conversations, drops = data.conversations, data.drops
+    if reasoned := data.count_reasoning():
+        say(f"{reasoned:,} answers have a reasoning_content. It is left out, unless the model's chat template uses it.")
     chosen = conversations[:: (len(conversations) - 1) // SAMPLES + 1]
     samples = [
         "\n".join(

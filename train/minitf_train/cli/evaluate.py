@@ -14,6 +14,7 @@ from minitf_hub.generating.prompts import add_chat_template
 from minitf_hub.loaded import Loaded
 from minitf_hub.translating.translator import Translator
 from minitf_train.cli.flags import Evaluate
+from minitf_train.contamination import contamination_note
 from minitf_train.data.clean import scorable
 from minitf_train.data.instructions import InstructionDataset, holds_instructions, read_instructions
 from minitf_train.data.text import Text
@@ -41,6 +42,7 @@ def score_translator(loaded: Translator, options: Evaluate) -> Scored:
     corpus = read_corpus(options.data, Hints(loaded.languages, options.columns or (), options.encoding), "test")
     pairs = scorable(corpus)
     say(corpus)
+    warn_if_trained_on(loaded, "translate", options, pairs)
     translations = loaded.translate((pair.source for pair in pairs), beams=options.beams)
     scores = score_translations(pairs, translations, loaded.tokenizer) | {"left_out": len(corpus.pairs) - len(pairs)}
     if options.output:
@@ -68,10 +70,17 @@ def score_language_model(loaded: Loaded, options: Evaluate) -> Scored:
         answers = InstructionDataset(data.conversations, tokenizer, context, data.drops)
         if not len(answers):
             raise UserError(f"No record can be scored.{data.drops}")
-        say(f"{len(answers):,} records.{data.drops}")
+        say(f"{len(answers.conversations):,} records.{data.drops}")
+        warn_if_trained_on(loaded, "instruct", options, answers.conversations)
         scores = InstructionTask().score(loaded, answers)[0]
         return scores, InstructionTask().summarise(scores)
     with tempfile.TemporaryDirectory() as scratch:
         text = Span(Text(options.data, columns, options.encoding, "test"))
+        warn_if_trained_on(loaded, "lm", options, text)
         scores = LanguageModelTask().score(loaded, hold_out(text, tokenizer, Path(scratch, "test.tokens"), context))[0]
     return scores, LanguageModelTask().summarise(scores)
+
+
+def warn_if_trained_on(loaded: Loaded, task: str, options: Evaluate, given: object) -> None:
+    if note := contamination_note(loaded, task, options.data, given):
+        say(note)

@@ -15,7 +15,7 @@ from minitf_train.recipes.schema import Columns, Recipe, Sources
 
 ModelName = Annotated[Positional[str], arg(metavar="MODEL")]
 Base = Annotated[str | None, arg(metavar="MODEL")]
-Device = Annotated[Literal["cpu", "cuda", "mps"] | None, arg(help="By default a GPU, if there is one.")]
+Device = Annotated[Literal["cpu", "cuda", "mps", "xpu"] | None, arg(help="By default a GPU, if there is one.")]
 Trust = Annotated[bool, arg(help="Run the model's own .py files, and not the installed ones.")]
 Memories = Annotated[
     tuple[str, ...], arg(metavar="FILE...", help="Approved translations, in any form that --data takes.")
@@ -35,7 +35,7 @@ class Train(Recipe):
     trust_remote_code: Trust = False
     resume: bool = False  # Resume the run in --output-dir.
     push_to_hub: Annotated[str | None, arg(metavar="REPO")] = None  # Upload the result. A new repo is private.
-    public: bool = False  # With --push-to-hub: make a new repo public.
+    public: bool = False  # With --push-to-hub: make a new repo public, or upload to one that is.
     report_to: tuple[Literal["tensorboard", "wandb", "trackio"], ...] = ()  # Also send the curves to these.
 
 
@@ -82,7 +82,7 @@ class Translate(UsesModel):
         Columns, arg(metavar="SOURCE [TARGET]", help="Of a table: the one to translate, and the one to fill.")
     ] = None
     json: bool = False  # Print an object for each line, with its text, score and warnings.
-    encoding: str | None = None  # Of the input, such as cp1252. Needed only if it can't be detected.
+    encoding: str | None = None  # Such as cp1252: of the input, and of a glossary or memory that isn't in Unicode.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +114,7 @@ class Chat(Generating):
     message: Annotated[Positional[str | None], arg(metavar="MESSAGE")] = None
     docs: Annotated[Path | None, arg(metavar="DIR")] = None  # Answer from this folder's text and Markdown files.
     encoding: str | None = None  # Of the documents and the input, such as cp1252. Needed only if it can't be detected.
+    think: bool = False  # Let a model such as Qwen3 reason before it answers.
     temperature: float = GREEDY.temperature  # 0 always takes the likeliest token.
 
 
@@ -123,6 +124,7 @@ class Import:
 
     model: Annotated[Positional[str], arg(metavar="MODEL")]  # A folder or a Hub id.
     folder: Annotated[Positional[Path], arg(metavar="DIR")]
+    target_lang: str | None = None  # For a Marian model that writes several languages: the one that you want.
 
 
 @dataclass(frozen=True)
@@ -180,6 +182,8 @@ class Serve:
     api_key: Annotated[str | None, arg(metavar="KEY")] = None  # Or set MINITF_API_KEY, which other users can't see.
     glossary: File = None  # Terms that are always translated as this file says: TSV, CSV, xlsx or TBX.
     memory: Memories = ()
+    encoding: str | None = None  # Of a glossary or memory that isn't in Unicode, such as cp1252.
+    allow_origins: Annotated[tuple[str, ...], arg(metavar="ORIGIN...")] = ()  # Web pages that may call it (CORS).
     beams: int | None = None  # 1 is greedy. By default, what each model was saved with.
     device: Device = None
     trust_remote_code: Trust = False
@@ -191,7 +195,7 @@ class Push:
 
     model: ModelName  # A folder.
     repo: Annotated[Positional[str], arg(metavar="REPO")]  # owner/name, or a name under your own account.
-    public: bool = False  # Make a new repo public.
+    public: bool = False  # Make a new repo public, or upload to one that is.
     base: Base = None  # The Hub id of an adapter's base model, if it was trained from a folder.
     trust_remote_code: Trust = False
 

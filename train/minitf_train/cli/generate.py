@@ -1,10 +1,9 @@
 """`minitf generate`."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
-from minitf_hub.console import say, show
+from minitf_hub.console import show
 from minitf_hub.errors import UserError
 from minitf_hub.files.output import write_new
 from minitf_hub.files.text import read_text, split_lines
@@ -26,7 +25,11 @@ def run(options: Generate) -> None:
     if options.input:
         set_seed(options.seed)
         lines = continue_file(loaded, options.input, options.encoding, sampling)
-        return write_new(options.output, lines.encode()) if options.output else print(lines, end="")
+        if options.output:
+            write_new(options.output, lines.encode())
+        else:
+            print(lines, end="")
+        return
 
     encode_prompt(loaded.tokenizer, prompt)  # refuses a character that the model lacks, before anything is shown
     show(prompt)
@@ -45,9 +48,6 @@ def continue_file(loaded: Loaded, file: Path, encoding: str | None, sampling: Sa
                 raise UserError(f"{len(encoded[-1]):,} tokens leave no room in the model's {context:,}. Shorten it.")
         except UserError as error:
             raise UserError(f"{file}, line {number}: {error}") from None
-    if (room := context - max(map(len, encoded), default=0)) < sampling.max_new_tokens:
-        say(f"The longest prompt leaves room for {room:,} new tokens, so that is the most that any text gets.")
-        sampling = replace(sampling, max_new_tokens=room)
     generations = zip(prompts, generate_many(loaded.model, loaded.tokenizer, encoded, sampling), strict=True)
     records = ({"prompt": prompt, "text": each.text, "finished": each.finished} for prompt, each in generations)
     return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)

@@ -6,7 +6,7 @@ from minitf_train.cli.flags import Import
 
 
 def run(options: Import) -> None:
-    imported, difference = import_model(options.model, options.folder)
+    imported, difference = import_model(options.model, options.folder, options.target_lang)
     parameters = imported.model.num_parameters()
     print(f"Saved {parameters:,} parameters in {options.folder}.")
     print(f"The logits are within {difference:.0e} of the original's.\nNext:\n  {first_use(options.folder)}")

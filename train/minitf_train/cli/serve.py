@@ -17,6 +17,8 @@ from minitf_train.cli.flags import Serve
 
 T = TypeVar("T")
 
+SHUTDOWN_SECONDS = 5  # for the requests that are under way when the server is told to stop
+
 
 def run(options: Serve) -> None:
     api_key = options.api_key or os.environ.get("MINITF_API_KEY")
@@ -34,8 +36,9 @@ def run(options: Serve) -> None:
     ]
     if len({model.languages for model in models}) < len(models):
         raise UserError("Two of the models translate in the same direction. Serve one for each.")
-    glossaries = read_for_each(models, Translator.read_glossary, [options.glossary] if options.glossary else [])
-    memories = read_for_each(models, Translator.read_memory, options.memory)
+    read_glossary = partial(Translator.read_glossary, encoding=options.encoding)
+    glossaries = read_for_each(models, read_glossary, [options.glossary] if options.glossary else [])
+    memories = read_for_each(models, partial(Translator.read_memory, encoding=options.encoding), options.memory)
     served = [
         (
             model,
@@ -60,7 +63,12 @@ def run(options: Serve) -> None:
     print(
         f"Translating {directions} at http://{options.host}:{listener.getsockname()[1]}. Ctrl-C stops it.", flush=True
     )
-    config = uvicorn.Config(make_app(served, api_key), access_log=False, log_level="warning")  # a URL can hold text
+    config = uvicorn.Config(
+        make_app(served, api_key, options.allow_origins),
+        access_log=False,  # a URL can hold text
+        log_level="warning",
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )
     uvicorn.Server(config).run([listener])
 
 

@@ -1,5 +1,6 @@
 """`minitf translate`."""
 
+import io
 import json
 import sys
 import warnings
@@ -7,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 
-from minitf_hub.console import say
+from minitf_hub.console import say, stop_requests
 from minitf_hub.errors import UserError
 from minitf_hub.files.formats import unpacked_name
 from minitf_hub.files.output import create, write_new
@@ -15,12 +16,13 @@ from minitf_hub.files.text import arriving_lines, check_lines, read_bytes, read_
 from minitf_hub.generating.sampling import beam_options
 from minitf_hub.translating.document import Document, is_doubtful
 from minitf_hub.translating.formats import refuse_structure, translator_for
-from minitf_hub.translating.translator import WrongWayRound, load_translator
+from minitf_hub.translating.translator import Translator, WrongWayRound, load_translator
 from minitf_train.cli import from_argument, refuse_file_names
 from minitf_train.cli.flags import Translate
 from modeling_minitf.translation import Translation, direction_warning
 
-CHUNK = 1000  # lines; enough to sort into even batches, and few enough that output starts soon
+# Enough to sort into even batches, and little enough that output starts soon, and that Ctrl-C needn't wait long.
+CHUNK_TEXTS, CHUNK_CHARACTERS = 1000, 20_000
 MAX_LINE = 100_000  # characters
 
 
@@ -29,63 +31,132 @@ def run(options: Translate) -> None:
         raise UserError("Give either texts or --input, and not both.")
     refuse_file_names(options.texts)
     beam_options(options.beams)  # fail now, and not after loading
-    translate_file = translator_for(options.input, options.output)
-    if translate_file and options.json:
+    translate_document = translator_for(options.input, options.output)
+    if translate_document and options.json:
         raise UserError(
             f"--json is for plain lines. {options.input} gets the scores as notes, where its format has any."
         )
-    translator, done = load_translator(options.model, **options.loading()), list[Translation]()
-    glossary = translator.read_glossary(options.glossary) if options.glossary else None
-    memory = translator.read_memory(options.memory)
-
-    def translate(texts: list[str]) -> list[Translation]:
-        with warnings.catch_warnings(action="ignore", category=WrongWayRound):  # it is said once, at the end
-            translations = translator.translate(texts, beams=options.beams, glossary=glossary, memory=memory)
-        for number, (text, translation) in enumerate(zip(texts, translations, strict=True), len(done) + 1):
-            for warning in translation.warnings:
-                say(f"{repr(text[:40]) if translate_file else f'line {number}'}: {warning}")
-        done.extend(translations)
-        return translations
-
-    if translate_file and options.input:
-        name, data = str(unpacked_name(options.input)), read_bytes(options.input)
-        result = translate_file(
-            Document(name, data, translator.languages, translate, options.encoding, options.columns or ())
-        )
-        write_new(options.output, result) if options.output else print(result.decode(errors="replace"), end="")
+    session = Session(load_translator(options.model, **options.loading()), options, bool(translate_document))
+    if translate_document:
+        translate_file(session, translate_document, options)
     else:
-        translate_lines(read_input(options), translate, options)
-    if advice := direction_warning(done, translator.tokenizer):
+        translate_lines(session, options)
+
+    if advice := direction_warning(session.done, session.translator.tokenizer):
         say(advice)
-    doubtful = sum(map(is_doubtful, done))
-    approved, made = sum(each.from_memory for each in done), sum(bool(each.text.strip()) for each in done)
-    say(f"{approved:,} from the memory, {made - approved:,} by the model, {doubtful:,} to check first.")
+    approved = sum(each.from_memory for each in session.done)
+    made = sum(bool(each.text.strip()) for each in session.done) - approved
+    doubtful = sum(map(is_doubtful, session.done))
+    say(f"{approved:,} from the memory, {made:,} by the model, {doubtful:,} to check first.")
 
 
-def translate_lines(
-    chunks: Iterator[list[str]], translate: Callable[[list[str]], list[Translation]], options: Translate
-) -> None:
-    def as_line(each: Translation) -> str:
-        record = {
-            "text": each.text,
-            "score": round(each.score, 4),
-            "warnings": each.warnings,
-            "memory": each.from_memory,
-        }
-        return (json.dumps(record, ensure_ascii=False) if options.json else " ".join(each.text.split("\n"))) + "\n"
+class Session:
+    """Translates a chunk at a time, so that Ctrl-C loses nothing that is finished."""
 
-    count, first = 0, next(chunks, [])
-    refuse_structure("\n".join(first[:50]) * (not options.texts), options.input or "The input")
+    def __init__(self, translator: Translator, options: Translate, in_document: bool) -> None:
+        self.translator = translator
+        self.beams = options.beams
+        self.glossary = translator.read_glossary(options.glossary, options.encoding) if options.glossary else None
+        self.memory = translator.read_memory(options.memory, options.encoding)
+        self.in_document = in_document
+        self.done: list[Translation] = []
+        self.interrupted = False
+
+    def translate(self, texts: list[str]) -> list[Translation]:
+        """Ctrl-C stops this at the end of a chunk, and a second Ctrl-C at once. It returns what is finished by then."""
+        first = len(self.done)
+        try:
+            with stop_requests(patient=False) as stop:
+                for chunk in in_chunks(texts):
+                    if self.interrupted:
+                        break
+                    self.translate_chunk(chunk)
+                    self.interrupted = stop.is_set()
+        except KeyboardInterrupt:
+            self.interrupted = True
+        return self.done[first:]
+
+    def translate_chunk(self, texts: list[str]) -> None:
+        with warnings.catch_warnings(action="ignore", category=WrongWayRound):  # it is said once, at the end
+            translations = self.translator.translate(
+                texts, beams=self.beams, glossary=self.glossary, memory=self.memory
+            )
+        for text, translation in zip(texts, translations, strict=True):
+            self.done.append(translation)
+            place = repr(text[:40]) if self.in_document else f"line {len(self.done)}"
+            for warning in translation.warnings:
+                say(f"{place}: {warning}")
+
+
+def in_chunks(texts: list[str]) -> Iterator[list[str]]:
+    chunk: list[str] = []
+    characters = 0
+    for text in texts:
+        if len(chunk) == CHUNK_TEXTS or characters >= CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+        chunk.append(text)
+        characters += len(text)
+    if chunk:
+        yield chunk
+
+
+def translate_file(session: Session, translate_document: Callable[[Document], bytes], options: Translate) -> None:
+    assert options.input
+    document = Document(
+        name=str(unpacked_name(options.input)),
+        data=read_bytes(options.input),
+        languages=session.translator.languages,
+        letters=session.translator.tokenizer.protector().letters,
+        translate=session.translate,
+        encoding=options.encoding,
+        columns=options.columns or (),
+    )
+    result = translate_document(document)
+    if options.output:
+        written = str(write_new(options.output, result))
+    else:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(newline="")  # the file has its own line ends, and Windows would add a CR to each
+        print(result.decode(errors="replace"), end="", flush=True)
+        written = "The output"
+    if session.interrupted:
+        raise KeyboardInterrupt(
+            f"Interrupted. {written} has the first {len(session.done):,} translations, and the rest as it was."
+        )
+
+
+def translate_lines(session: Session, options: Translate) -> None:
+    chunks = read_input(options)
+    first = next(chunks, [])
+    if not options.texts:
+        refuse_structure("\n".join(first[:50]), options.input or "The input")
     with create(options.output) if options.output else nullcontext() as file:
         try:
             for lines in chain([first], chunks):
-                text = "".join(map(as_line, translate(lines)))
-                print(text, end="", flush=True) if file is None else file.write(text.encode())
-                count += len(lines)
+                text = "".join(as_line(each, options.json) for each in session.translate(lines))
+                if file is None:
+                    print(text, end="", flush=True)
+                else:
+                    file.write(text.encode())
+                    file.flush()
+                if session.interrupted:
+                    raise KeyboardInterrupt
         except KeyboardInterrupt:
-            raise KeyboardInterrupt(
-                f"Interrupted. {file.name} has the first {count:,} lines." if file else ""
-            ) from None
+            kept = f" {file.name} has the first {len(session.done):,} lines." if file else ""
+            raise KeyboardInterrupt(f"Interrupted.{kept}") from None
+
+
+def as_line(translation: Translation, as_json: bool) -> str:
+    if not as_json:
+        return translation.text.replace("\n", " ") + "\n"
+    record = {
+        "text": translation.text,
+        "score": round(translation.score, 4),
+        "warnings": translation.warnings,
+        "memory": translation.from_memory,
+    }
+    return json.dumps(record, ensure_ascii=False) + "\n"
 
 
 def read_input(options: Translate) -> Iterator[list[str]]:
@@ -99,4 +170,4 @@ def read_input(options: Translate) -> Iterator[list[str]]:
     else:
         return arriving_lines(sys.stdin.buffer, "the input", options.encoding, MAX_LINE)  # type: ignore[arg-type]
     check_lines(lines, options.input or "the input", MAX_LINE)
-    return (lines[start : start + CHUNK] for start in range(0, len(lines), CHUNK))
+    return in_chunks(lines)

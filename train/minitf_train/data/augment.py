@@ -78,7 +78,10 @@ class Linker:
     def __init__(self, pairs: Sequence[Pair], tokenizer: MiniTFTokenizer) -> None:
         self.pairs, self.tokenizer, self.protector = pairs, tokenizer, tokenizer.protector()
         self.finder = MeaningFinder(tokenizer.dictionary) if tokenizer.dictionary else None
-        if not self.finder:
+        if self.finder:
+            self.segmented = [self.finder.dictionary.segment(tokenizer.fold(pair.source)) for pair in pairs]
+            self.counts = Counter(word for words in self.segmented for word in words)
+        else:
             sides = [tokenizer.fold([pair.source for pair in pairs]), [pair.target for pair in pairs]]
             self.words = list(zip(*map(words_of, sides, (tokenizer.source, tokenizer)), strict=True))
             self.partners = find_partners(self.words)
@@ -101,16 +104,18 @@ class Linker:
             if isinstance(part, Span):
                 any(add(Link((place, other), part.kind), needed) for other in places_in(target, part))
                 taken[SOURCE].update(range(*place))
-        for link, rare in self.by_dictionary(source, target) if self.finder else self.by_company(number):
+        for link, rare in self.by_dictionary(number, target) if self.finder else self.by_company(number):
             start, end = link.places[TARGET]
             add(link._replace(kind="number") if target[start:end] in CARDINALS[2:] else link, needed if rare else spare)
         return needed, spare
 
-    def by_dictionary(self, source: str, target: str) -> Iterator[tuple[Link, bool]]:
+    def by_dictionary(self, number: int, target: str) -> Iterator[tuple[Link, bool]]:
         assert self.finder
         dictionary, at = self.finder.dictionary, 0
-        for word in dictionary.segment(self.tokenizer.fold(source)):
-            place, common = (at, at := at + len(word)), dictionary.counts.get(word, 0) > COMMON * len(self.pairs)
+        for word in self.segmented[number]:
+            place = (at, at + len(word))
+            at += len(word)
+            common = not dictionary.is_rare(word) and self.counts[word] > COMMON * len(self.pairs)
             if (len(word) > 1 or not common) and (found := self.finder.find(word, target)):
                 meaning, ending, start, end = found
                 if not common or meaning.kind == "proper":

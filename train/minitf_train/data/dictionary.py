@@ -10,7 +10,7 @@ import lemminflect
 
 from minitf_hub.files.tatoeba import read_cedict
 from minitf_train.data.clean import chinese_folding
-from modeling_minitf.dictionary import ENDINGS, KINDS, LONGEST_WORD, RARE, Dictionary, head_of
+from modeling_minitf.dictionary import ENDINGS, KINDS, LONGEST_WORD, RARE, Dictionary, coarse_counts, head_of
 from modeling_minitf.protected import STRICT_SPANS, Span, places_of
 
 CREDIT = (
@@ -28,7 +28,7 @@ TAGS = {"v": ("VERB", ("VBZ", "VBD", "VBN", "VBG")), "n": ("NOUN", ("NNS",))}  #
 
 
 def build_dictionary(sources: Sequence[str], targets: Sequence[str]) -> Dictionary:
-    """The `sources` are folded."""
+    """From pairs that are public, since it takes note of every one. The `sources` are folded."""
     folding = str.maketrans(chinese_folding())
     entries = [(word.translate(folding), sound, text) for word, sound, text in ENTRY.findall(read_cedict())]
     meanings: dict[str, list[str]] = defaultdict(list)
@@ -49,7 +49,11 @@ def build_dictionary(sources: Sequence[str], targets: Sequence[str]) -> Dictiona
     syllables = {
         character: sound for character, sound in name_syllables(entries).items() if counts[character] < 3 * RARE
     }
-    return learn_from(Dictionary(CREDIT, words, counts, forms, syllables), sources, targets, earlier={})
+    dictionary = Dictionary(CREDIT, words, counts, forms, syllables)
+    segmented = [dictionary.segment(source) for source in sources]
+    counts = Counter(word for words in segmented for word in words if word.isalpha())
+    uses = count_meanings(dictionary, segmented, targets, {word for word in counts if counts[word] < 4 * RARE})
+    return replace(with_meanings_ranked(dictionary, uses), counts=coarse_counts(counts))
 
 
 def classify(meaning: str, proper: bool) -> tuple[str, str]:
@@ -99,26 +103,46 @@ def name_syllables(entries: Sequence[tuple[str, str, str]]) -> dict[str, str]:
     return {character: each.most_common(1)[0][0] for character, each in names.items()}
 
 
-def learn_from(
-    dictionary: Dictionary, sources: Sequence[str], targets: Sequence[str], earlier: dict[str, int]
+def learn_from_private(
+    dictionary: Dictionary, sources: Sequence[str], targets: Sequence[str], least: int
 ) -> Dictionary:
-    """Count the words, on top of the `earlier` counts, and put first the meanings that the translations use."""
-    segmented = [dictionary.segment(source) for source in sources]
-    counts = Counter(word for words in segmented for word in words)
-    finder, used = MeaningFinder(dictionary), defaultdict[str, Counter[str]](Counter)
+    """A word that is in at `least` so many different sentences is no longer rare. No count of them is kept.
+
+    Only what several sentences agree on is noted, and it is never added to the public counts, which anyone can
+    work out. So the result doesn't tell whether any one sentence was there.
+    """
+    translations = dict(zip(sources, targets, strict=True))  # a sentence counts once, however often it is translated
+    segmented = [dictionary.segment(source) for source in translations]
+    sentences = Counter(word for words in segmented for word in set(words) if word.isalpha())
+    learned = {word: RARE for word, count in sentences.items() if count >= least}
+    still_rare = {word for word, count in sentences.items() if RARE <= count < least}
+    uses = count_meanings(dictionary, segmented, list(translations.values()), still_rare)
+    agreed = {word: Counter({text: 1 for text, n in used.most_common(1) if n >= RARE}) for word, used in uses.items()}
+    return replace(
+        with_meanings_ranked(dictionary, agreed), counts=coarse_counts(learned | coarse_counts(dictionary.counts))
+    )
+
+
+def count_meanings(
+    dictionary: Dictionary, segmented: Sequence[list[str]], targets: Sequence[str], wanted: set[str]
+) -> dict[str, Counter[str]]:
+    """For each of the `wanted` words, how many of the translations use each of its meanings."""
+    finder = MeaningFinder(dictionary)
+    uses = defaultdict[str, Counter[str]](Counter)
     for words, target in zip(segmented, targets, strict=True):
-        for word in words:
-            if counts[word] < 4 * RARE and (found := finder.find(word, target)):
-                used[word][found[0].text] += 1
+        for word in wanted.intersection(words):
+            if found := finder.find(word, target):
+                uses[word][found[0].text] += 1
+    return uses
 
-    def ranked(word: str) -> str:
-        meanings = dictionary.words[word].split("/")
-        return "/".join(sorted(meanings, key=lambda each: -used[word][each[2:]]) if word in used else meanings)
 
-    total = {
-        word: count for word, count in (counts + Counter(earlier)).items() if word in dictionary.words or word.isalpha()
-    }
-    return replace(dictionary, words={word: ranked(word) for word in dictionary.words}, counts=total)
+def with_meanings_ranked(dictionary: Dictionary, uses: dict[str, Counter[str]]) -> Dictionary:
+    words = dict(dictionary.words)
+    for word, used in uses.items():
+        meanings = words[word].split("/")
+        meanings.sort(key=lambda meaning: used[meaning[2:]], reverse=True)
+        words[word] = "/".join(meanings)
+    return replace(dictionary, words=words)
 
 
 class MeaningFinder:

@@ -1,5 +1,6 @@
 """Conversations to learn from, and their tokens, of which only the answers count towards the loss."""
 
+import ast
 import hashlib
 import json
 from collections.abc import Sequence
@@ -14,18 +15,20 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedTokenizerFast
 
+from minitf_hub.console import say
 from minitf_hub.errors import UserError
-from minitf_hub.files.drops import DUPLICATE, Drops, Reason
-from minitf_hub.files.formats import TEXT_SUFFIXES, unpacked_name
+from minitf_hub.files.drops import DUPLICATE, UNKNOWN_CHARACTER, Drops, Reason
+from minitf_hub.files.formats import TEXT_SUFFIXES, is_turn, json_text, unpacked_name
 from minitf_hub.files.records import RECORD_SUFFIXES, Record, plain, read_records
 from minitf_hub.files.sources import datasets_of, open_sources
-from minitf_hub.generating.prompts import Message, encode_chat, missing_characters
+from minitf_hub.generating.prompts import REASONING, Message, encode_chat, missing_characters
 from minitf_train.data.batches import batches_by_length
 from minitf_train.data.split import text_key
 from minitf_train.recipes.schema import ResolvedBatch
 from modeling_minitf.loss import IGNORE
 
 PROMPTS, ANSWERS = ("instruction", "prompt", "question"), ("output", "completion", "response", "answer")
+CHOSEN = ("chosen", "response_chosen", "chosen_response")  # of a preference pair
 INPUTS = ("input", "context")
 ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user"}
 ROLES |= dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "model"), "assistant")
@@ -50,15 +53,25 @@ class Instructions(NamedTuple):
     datasets: list[str | None]
 
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps([each.messages for each in self.conversations]).encode()).hexdigest()
+        """Of the questions and the answers."""
+        spoken = [
+            [{key: text for key, text in message.items() if key != REASONING} for message in each.messages]
+            for each in self.conversations
+        ]
+        return hashlib.sha256(json.dumps(spoken).encode()).hexdigest()
+
+    def count_reasoning(self) -> int:
+        return sum(REASONING in message for each in self.conversations for message in each.messages)
 
 
 def read_instructions(names: Sequence[str], columns: Sequence[str], encoding: str | None, purpose: str) -> Instructions:
     if columns and len(columns) != 2:
         raise UserError("--columns takes two for instructions: the prompt and the answer.")
     sources, drops, kept = open_sources(names, RECORD_SUFFIXES, purpose), Drops(), dict[str, Dialogue]()
+    preferences = 0
     for source in sources:
-        for record in read_records(source, columns or (*PROMPTS, *ANSWERS), encoding):
+        for record in read_records(source, columns or (*PROMPTS, *ANSWERS, *TURNS), encoding):
+            preferences += not columns and record.first(ANSWERS) is None and record.first(CHOSEN) is not None
             messages = messages_of(record, columns)
             unusable = any(message["role"] not in ROLES for message in messages)
             while messages and (messages[-1]["role"] != "assistant" or "weight" in messages[-1]):
@@ -75,6 +88,11 @@ def read_instructions(names: Sequence[str], columns: Sequence[str], encoding: st
                 kept[key] = Dialogue(messages, record.file, record.line)
     if not kept:
         raise UserError(f"{', '.join(names)}: no instructions in it. {LAYOUTS}{drops}")
+    if preferences:
+        say(
+            f"{preferences:,} records are preference pairs. Their chosen answers are read, and the rejected ones are "
+            "left out. To learn from both, use DPO, as docs/post-training.md shows."
+        )
     return Instructions(list(kept.values()), drops, datasets_of(sources))
 
 
@@ -82,7 +100,7 @@ def holds_instructions(name: str, encoding: str | None) -> bool:
     """Judged by the source's first record."""
     for source in open_sources([name], (*RECORD_SUFFIXES, *TEXT_SUFFIXES), "test")[:1]:
         if not isinstance(source, Path) or unpacked_name(source).suffix.lower() in RECORD_SUFFIXES:
-            return any(map(is_instruction, islice(read_records(source, (*PROMPTS, *ANSWERS), encoding), 1)))
+            return any(map(is_instruction, islice(read_records(source, (*PROMPTS, *ANSWERS, *TURNS), encoding), 1)))
     return False
 
 
@@ -95,22 +113,51 @@ def messages_of(record: Record, columns: Sequence[str]) -> list[Message]:
     system = text_of(record, record.first(["system"]))
     opening: list[Message] = [{"role": "system", "content": system}] if system else []
     if not columns and record.first(TURNS) is not None:
-        messages = turns(record, record.first(TURNS), "messages")
+        messages = turns(record, from_cell(record.first(TURNS)), "messages")
+        if (chosen := record.first(CHOSEN)) is not None and messages and messages[-1]["role"] == "user":
+            messages += answer_of(record, chosen)
         return messages if messages[:1] and messages[0]["role"] == "system" else opening + messages
     if not (all(map(record.has, columns)) if columns else is_instruction(record)):
         raise record.refusal(f"it has {record.titles()}. {LAYOUTS} Or name the prompt and the answer with --columns.")
-    prompt, answer = record.first(columns[:1] or PROMPTS), record.first(columns[1:] or ANSWERS)
+    prompt, answer = record.first(columns[:1] or PROMPTS), record.first(columns[1:] or (*ANSWERS, *CHOSEN))
     if not columns and not isinstance(prompt, list):
-        prompt = "\n\n".join(filter(None, (text_of(record, prompt), text_of(record, record.first(INPUTS)))))
-    return opening + history_of(record) + turns(record, prompt, "user") + turns(record, answer, "assistant")
+        prompt = "\n\n".join(filter(None, (text_of(record, prompt), data_of(record, record.first(INPUTS)))))
+    answered = answer_of(record, answer)
+    if answered and answered[0]["role"] != "assistant":  # a chosen answer often comes with its whole conversation
+        return answered if answered[0]["role"] == "system" else opening + answered
+    return opening + history_of(record) + turns(record, prompt, "user") + answered
+
+
+def answer_of(record: Record, value: Any) -> list[Message]:
+    """An answer is text, or turns, or data that the model should learn to write as JSON."""
+    if isinstance(value, list) and value and is_speech(value[0]):
+        return turns(record, value, "assistant")
+    if is_speech(value):
+        return [message_of(record, value)]
+    return [{"role": "assistant", "content": data_of(record, value)}]
+
+
+def is_speech(value: Any) -> bool:
+    return is_turn(value) and role_of(value) in (*ROLES, *TOOL_ROLES) and bool(value.keys() & {"content", "value"})
+
+
+def role_of(turn: Any) -> str:
+    return str(turn.get("role") or turn.get("from")).lower() if isinstance(turn, dict) else ""
+
+
+def from_cell(value: Any) -> Any:
+    """A sheet holds a list as text: as JSON or, if pandas wrote it, as a Python literal."""
+    if isinstance(value, str):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return parse(value)
+    return value
 
 
 def history_of(record: Record) -> list[Message]:
-    """Alpaca's earlier exchanges: a list of questions with their answers, which a sheet holds as JSON."""
-    history = record.first(["history"]) or []
-    with suppress(ValueError):
-        history = json.loads(history) if isinstance(history, str) else history
-    if isinstance(history, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in history):
+    """Alpaca's earlier exchanges: a list of questions with their answers."""
+    history = from_cell(record.first(["history"])) or []
+    if isinstance(history, list) and all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in history):
         return [
             turn for pair in history for turn in turns(record, pair[0], "user") + turns(record, pair[1], "assistant")
         ]
@@ -129,15 +176,19 @@ def turns(record: Record, value: Any, role: str) -> list[Message]:
 
 def message_of(record: Record, turn: Any) -> Message:
     """In OpenAI's layout or ShareGPT's. What a small text model can't learn gets the role `tool`."""
-    role = str(turn.get("role") or turn.get("from")).lower() if isinstance(turn, dict) else ""
+    role = role_of(turn)
     if role not in (*ROLES, *TOOL_ROLES):
         raise record.refusal("each turn needs a `content`, and a `role` that is one of system, user, assistant.")
     content = turn.get("value") if turn.get("content") is None else turn["content"]
+    if isinstance(content, dict) and ROLES.get(role) == "assistant":
+        content = json_text(content)
     parts = content if isinstance(content, list) else [{"text": content or ""}]
     texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
     if role in TOOL_ROLES or turn.get("tool_calls") or turn.get("function_call") or None in texts:
         return {"role": "tool", "content": ""}
     message = {"role": ROLES[role], "content": "\n".join(text_of(record, text) for text in texts)}
+    if reasoning := text_of(record, turn.get(REASONING) or turn.get("reasoning") or turn.get("thinking")):
+        message[REASONING] = reasoning
     return message | ({"weight": "0"} if str(turn.get("weight")) in ("0", "0.0") else {})
 
 
@@ -147,22 +198,33 @@ def text_of(record: Record, value: Any) -> str:
     return "" if value is None else plain(str(value)).strip()
 
 
-def label(messages: Sequence[Message], tokenizer: PreTrainedTokenizerFast) -> np.ndarray:
-    """[2, time]: the conversation's tokens, and the same with IGNORE for all but each answer and the token after it."""
-    ids, special = encode_chat(tokenizer, messages), set(tokenizer.added_tokens_decoder)
-    labels = [IGNORE] * len(ids)
-    for index in (
-        index
-        for index, message in enumerate(messages)
-        if index and message["role"] == "assistant" and "weight" not in message
-    ):
-        asked, answered = encode_chat(tokenizer, messages[:index], True), encode_chat(tokenizer, messages[: index + 1])
-        start, end = shared_start(asked, ids), shared_start(answered, ids)
+def data_of(record: Record, value: Any) -> str:
+    return text_of(record, json_text(value) if isinstance(value, list | dict) else value)
+
+
+def label(messages: Sequence[Message], tokenizer: PreTrainedTokenizerFast) -> list[np.ndarray]:
+    """Rows of [2, time]: tokens, and the same with IGNORE for all but each answer and the token that ends it.
+
+    An answer is learned as the model will write it: as the conversation's last turn. Most templates write a turn the
+    same way once others follow it, and then one row serves all the answers. Qwen3's doesn't, and needs a row for each.
+    """
+    special = {token for token, added in tokenizer.added_tokens_decoder.items() if added.special}
+    rows: list[np.ndarray] = []
+    for index, message in enumerate(messages):
+        if not index or message["role"] != "assistant" or "weight" in message:
+            continue
+        thinks = REASONING in message or "</think>" in message["content"]
+        asked = encode_chat(tokenizer, messages[:index], to_answer=True, think=thinks)
+        ids = encode_chat(tokenizer, messages[: index + 1], think=thinks)
+        start = shared_start(asked, ids)
         # A template may put a line break after the token that ends the turn, and the model never writes that.
-        end = next((place + 1 for place in reversed(range(start, end)) if ids[place] in special), end)
-        labels[start:end] = ids[start:end]
-    last = max((place for place, token in enumerate(labels) if token != IGNORE), default=0)
-    return np.array([ids, labels], dtype=np.int32)[:, : last + 1]
+        end = next((place + 1 for place in reversed(range(start, len(ids))) if ids[place] in special), len(ids))
+        row = np.array([ids[:end], [IGNORE] * start + ids[start:end]], dtype=np.int32)
+        if rows and rows[-1][0].tolist() == ids[: rows[-1].shape[1]]:
+            earlier = rows.pop()
+            row[:, : earlier.shape[1]] = earlier
+        rows.append(row)
+    return rows
 
 
 def shared_start(part: list[int], whole: list[int]) -> int:
@@ -176,14 +238,17 @@ class InstructionDataset:
         """What doesn't fit is dropped and counted: an answer cut short would teach the model not to finish."""
         self.context = context
         self.conversations, self.rows = list[Dialogue](), list[np.ndarray]()
+        too_long = Reason(f"the answer doesn't fit in {context} tokens", too_long=True)
         for each in conversations:
             if missing_characters(tokenizer, "".join(message["content"] for message in each.messages)):
-                drops.add(Reason("has a character that the model's vocabulary lacks"), each.file, each.line)
-            elif (row := label(each.messages, tokenizer)).shape[1] > context:
-                drops.add(Reason(f"the answer doesn't fit in {context} tokens", too_long=True), each.file, each.line)
+                drops.add(UNKNOWN_CHARACTER, each.file, each.line)
+                continue
+            rows = label(each.messages, tokenizer)
+            if any(row.shape[1] > context for row in rows):
+                drops.add(too_long, each.file, each.line)
             else:
                 self.conversations.append(each)
-                self.rows.append(row)
+                self.rows += rows
         self.lengths = np.array([(0, row.shape[1] - 1) for row in self.rows])
 
     def __len__(self) -> int:

@@ -59,6 +59,12 @@ class PairDataset:
         kept = {name: getattr(self, name)[keep] for name in ("starts", "lengths", "shown")}
         return replace(self, forms=self.forms[: keep.sum()], **kept)
 
+    def holds(self, token: int) -> np.ndarray:
+        """For each row, whether the token is in its source or its target."""
+        places = np.flatnonzero(np.memmap(self.path, TOKEN, mode="r") == token)
+        ends = self.starts + self.lengths.sum(axis=1)
+        return places.searchsorted(ends) > places.searchsorted(self.starts)
+
     def joined(self, other: "PairDataset") -> "PairDataset":
         other = replace(other, forms=other.forms + len(self.starts))
         names = ("starts", "lengths", "forms", "shown")

@@ -11,32 +11,58 @@ from minitf_hub.files.drops import Drops
 from minitf_hub.files.languages import primary
 from minitf_hub.files.pairs import Hints, Pair, read_corpus
 from minitf_hub.files.sources import is_local
+from minitf_hub.files.text import read_json
 from minitf_hub.layout import RECIPE_FILE
 from minitf_hub.loaded import Loaded
 from minitf_hub.translating.translator import Translator
 from minitf_train.data.clean import clean
-from minitf_train.data.split import Splits, sentence_keys, split
+from minitf_train.data.scripts import in_one_script
+from minitf_train.data.split import Splits, sentence_keys, split, without
+from minitf_train.folder import SAMPLES_FILE
 from minitf_train.recipes.request import load_recipe
-from minitf_train.recipes.schema import Split
+from minitf_train.recipes.schema import Recipe, Split
 from modeling_minitf.protected import UNSPACED_LANGUAGES
 
 MADE_UP, HELD_OUT = 12_000, 500  # sentences
+MOST_TEST_PAIRS = 2000
 WORDS = (2, 9)  # tokens in a made-up sentence
 
 
-def old_domain(base: Loaded, seed: int) -> Splits[Sequence[Pair]]:
-    """The base's public corpus, split as the base split it, or else what the base makes of made-up sentences."""
-    if names := public_sources(base):
-        try:
-            corpus = read_corpus(names, Hints(base.languages))
-            say(f"Rehearsing {', '.join(names)}, which the base model was trained on. --rehearsal 0 turns that off.")
-            return split(clean(corpus), None, None, sentence_keys(corpus.languages), Split(), Drops())
-        except UserError as error:
-            say(f"The base model's corpus can't be read. {error}")
-    say("Rehearsing the base model's own translations of made-up sentences. --rehearsal 0 turns that off.")
-    pairs = made_up_pairs(base, seed)
-    held_out = min(HELD_OUT, len(pairs) // 10 + 1)
-    return Splits(pairs[held_out:], [], pairs[:held_out])
+def old_domain(base: Loaded, recipe: Recipe, new: Splits[Sequence[Pair]]) -> tuple[Splits[Sequence[Pair]], bool]:
+    """The pairs to rehearse and to score, and whether the base is known not to have trained on the latter."""
+    keys = sentence_keys(base.languages)
+    test = own_test_pairs(base)
+    is_unseen = bool(test)
+    if pairs := public_pairs(base, recipe.one_script):
+        # A guess that is right if the base was trained on this corpus alone, and with the default split.
+        test = test or list(split(pairs, None, None, keys, Split(), Drops()).test)
+    else:
+        say("Rehearsing the base model's own translations of made-up sentences. --rehearsal 0 turns that off.")
+        pairs = made_up_pairs(base, recipe.seed)
+        test = test or pairs[: min(HELD_OUT, len(pairs) // 10 + 1)]
+        is_unseen = True
+    train = without(pairs, [*test, *new.valid, *new.test], keys, Drops())
+    return Splits(train, [], without(test, new.train, keys, Drops()) or test), is_unseen
+
+
+def own_test_pairs(base: Loaded) -> list[Pair]:
+    """Those that its own run held out. They stay in the run's folder, so a model from the Hub has none."""
+    path = base.folder / SAMPLES_FILE
+    samples = read_json(path)["samples"] if path.exists() else []
+    pairs = [Pair(each["question"], each["reference"], f"{path}, sample", at) for at, each in enumerate(samples, 1)]
+    return pairs[:: len(pairs) // MOST_TEST_PAIRS + 1]
+
+
+def public_pairs(base: Loaded, one_script: bool) -> Sequence[Pair]:
+    if not (names := public_sources(base)):
+        return []
+    try:
+        corpus = read_corpus(names, Hints(base.languages))
+    except UserError as error:
+        say(f"The base model's corpus can't be read. {error}")
+        return []
+    say(f"Rehearsing {', '.join(names)}, which the base model was trained on. --rehearsal 0 turns that off.")
+    return clean(in_one_script(corpus, is_named=True) if one_script else corpus)
 
 
 def public_sources(base: Loaded) -> list[str]:

@@ -88,6 +88,13 @@ def without(
     return drops.sift(examples, lambda example: None if taken.isdisjoint(keys(example)) else HELD_OUT)
 
 
+def share_in(train: Sequence[Example], given: Sequence[Example], keys: Keys[Example]) -> float:
+    """The share of the `given` examples that have a key of a training example."""
+    wanted = {key for example in given for key in keys(example)}
+    seen = {key for example in train for key in keys(example) if key in wanted}
+    return sum(not seen.isdisjoint(keys(example)) for example in given) / len(given)
+
+
 def linked_groups(examples: Sequence[Example], keys: Keys[Example], largest: int) -> Iterator[dict[int, Example]]:
     """Groups of at most `largest` examples that share a key, directly or through others, by the examples' numbers.
 

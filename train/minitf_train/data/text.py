@@ -7,9 +7,10 @@ import hashlib
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,10 +22,12 @@ from minitf_hub.files.formats import OTHER_FORMATS, TEXT_SUFFIXES, unpacked_name
 from minitf_hub.files.records import RECORD_SUFFIXES, plain, read_records
 from minitf_hub.files.sources import Source, datasets_of, open_sources
 from minitf_hub.files.spool import Spool, chunks
+from minitf_hub.files.table import Table
 from minitf_hub.files.text import stream_lines
 from minitf_hub.generating.prompts import encode_texts
 from minitf_train.data.batches import TOKEN
 from minitf_train.data.overlap import Overlap
+from minitf_train.data.scripts import converter_to
 from minitf_train.recipes.schema import ResolvedBatch
 from modeling_minitf.loss import IGNORE
 
@@ -48,6 +51,7 @@ class Text:
         encoding: str | None,
         purpose: str,
         held_out: Sequence["Text"] = (),
+        one_script: bool = True,  # whether tatoeba:zh, which mixes two, is converted to simplified characters
     ) -> None:
         if len(columns) > 1:
             raise UserError("--columns takes one for a language model: the column that holds the text.")
@@ -55,6 +59,8 @@ class Text:
         self.overlap = Overlap(document for text in held_out for document in text.documents())
         names = ["tatoeba:en" if name == "tatoeba" and not columns else name for name in names]
         self.sources = open_sources(names, (*TEXT_SUFFIXES, *RECORD_SUFFIXES), purpose)
+        if one_script:
+            self.sources = [simplified(each) if is_tatoeba_zh(each) else each for each in self.sources]
         self.datasets = datasets_of(self.sources)
 
         hasher, self.starts, self.bytes = hashlib.sha256(), array("q", [0]), 0
@@ -97,6 +103,16 @@ class Text:
                 )
             lines = plain(text).splitlines(keepends=True)
             yield from cut(line[at : at + DOCUMENT] for line in lines for at in range(0, len(line), DOCUMENT))
+
+
+def is_tatoeba_zh(source: Source) -> bool:
+    return isinstance(source, Table) and source.name == "tatoeba:zh"
+
+
+def simplified(sentences: Any) -> Table:
+    convert = converter_to("zh")
+    different = dict.fromkeys(convert(cells[0]) for _, cells in sentences.rows)
+    return replace(sentences, grid=enumerate(([sentence] for sentence in different), 1))
 
 
 def cut(lines: Iterable[str]) -> Iterator[str]:

@@ -29,9 +29,12 @@ WORKER_BYTES = 2**30  # about what each one adds
 
 
 def can_fork(accelerator: Accelerator) -> bool:
-    """Forking is unsafe on macOS and missing on Windows. Python's threads are no substitute: they take turns."""
+    """Forking is unsafe on macOS and missing on Windows. Python's threads are no substitute: they take turns.
+
+    Where torch sees a GPU, it forbids `backward` in a process that was forked after one.
+    """
     alone = accelerator.distributed_type == DistributedType.NO
-    return alone and accelerator.device.type == "cpu" and sys.platform == "linux"
+    return alone and not torch.accelerator.is_available() and sys.platform == "linux"
 
 
 def most_workers(accelerator: Accelerator) -> int:

@@ -54,6 +54,7 @@ def render_report(run: RunRecord, findings: Sequence[Finding]) -> str:
         base=run.recipe.from_ and Path(run.recipe.from_).name,
         scores={label: task.summarise(each) for label, each in scores.items() if each},
         legend=task.legend,
+        notes=results.get("notes", ()),
         next_steps=steps if results else {"Fix any finding, and resume": resume_command(run.folder)},
         findings=findings,
         curves=draw_curves([run.log]),

@@ -144,6 +144,7 @@ class Recipe(Settings):
     tokenizer: Literal["bpe", "char"] = "bpe"  # A language model's tokens: byte-level BPE, or characters.
     marks: bool = False  # Teach a new translator to place numbers, names, tags and terms.
     dictionary: Literal["auto", "cedict", "none"] = "none"  # For rare Chinese words. auto is CC-CEDICT with tatoeba.
+    one_script: bool = False  # Convert Chinese targets, and tatoeba:zh, to one script: by default simplified.
     minutes: Positive | None = None  # The budget is one of --minutes, --epochs and --steps.
     epochs: Positive | None = None
     steps: Count | None = None
@@ -204,6 +205,7 @@ TASKS_WITH = {
     ("vocabulary.source_size", "vocabulary.target_size", "split.max_words", "batch.pairs", "decoding."): ("translate",),
     ("model.cross_query_norm", "model.output_bias", "marks", "dictionary", "rehearsal", "weights"): ("translate",),
     ("split.valid_pairs", "split.test_pairs"): ("translate", "instruct"),
+    ("one_script",): ("translate", "lm"),
     ("model.num_hidden_layers", "batch.context"): ("lm", "instruct"),
     ("tokenizer", "vocabulary.size", "split.tail"): ("lm",),
 }

@@ -12,11 +12,11 @@ from minitf_hub.errors import UserError
 from minitf_hub.files.records import RECORD_SUFFIXES
 from minitf_hub.files.sources import with_roles
 from minitf_hub.generating.generate import generate
-from minitf_hub.generating.prompts import add_chat_template, encode_chat
+from minitf_hub.generating.prompts import REASONING, add_chat_template, encode_chat
 from minitf_hub.generating.sampling import GREEDY
 from minitf_hub.loaded import Loaded
 from minitf_train.data.instructions import Dialogue, InstructionDataset, read_instructions
-from minitf_train.data.split import split
+from minitf_train.data.split import share_in, split
 from minitf_train.doctor.data_checks import QUESTIONS, ROWS, Excerpt, pick
 from minitf_train.recipes.schema import Recipe
 from minitf_train.scoring import total_loss
@@ -46,6 +46,8 @@ class InstructionTask(CausalTask):
         }
         data, (valid, test) = parts["data"], (parts[k].conversations if k in parts else None for k in ("valid", "test"))
         splits = split(data.conversations, valid, test, Dialogue.keys, recipe.split, data.drops)
+        if (reasoned := data.count_reasoning()) and REASONING not in str(base.tokenizer.chat_template):
+            say(f"{reasoned:,} answers have a {REASONING}. It is left out: the chat template has no place for it.")
         identity = {key: part.digest() for key, part in parts.items()}
         return Data(
             splits, identity, data._replace(conversations=list(splits.test)).digest(), data.datasets, data.drops
@@ -65,8 +67,8 @@ class InstructionTask(CausalTask):
         add_chat_template(tokenizer)
         context, parts = context_of(recipe, positions), vars(data.splits).values()
         train, valid, test = (InstructionDataset(part, tokenizer, context, data.drops) for part in parts)
-        counts = {"train": len(train), "valid": len(valid), "test": len(test)}
-        if not all(counts.values()) or 2 * len(train) < len(data.splits.train):
+        counts = {"train": len(train.conversations), "valid": len(valid.conversations), "test": len(test.conversations)}
+        if not all(counts.values()) or 2 * counts["train"] < len(data.splits.train):
             raise UserError(
                 f"Only {sum(counts.values()):,} of {sum(map(len, parts)):,} records are usable:{data.drops}\n"
                 "Use shorter records, or a model that was pretrained with BPE and a larger "
@@ -99,12 +101,15 @@ class InstructionTask(CausalTask):
         self, loaded: Loaded, held_out: InstructionDataset, with_samples: bool = False
     ) -> tuple[Scores, list[Answer]]:
         nats, tokens = total_loss(loaded.model, held_out)
-        scores: Scores = {"loss": round(nats / tokens, 4), "tokens": tokens, "records": len(held_out)}
+        scores: Scores = {"loss": round(nats / tokens, 4), "tokens": tokens, "records": len(held_out.conversations)}
         if not with_samples:
             return scores, []
         asked = [each.messages for each in held_out.conversations[:REPLIES]]  # only a few, since generating is slow
         answers = self.sample(loaded.model, loaded.tokenizer, asked)
         return scores | {"replies": len(answers), "unfinished": sum(a.overran for a in answers)}, answers
+
+    def share_trained_on(self, train: Dialogues, given: Dialogues) -> float:
+        return share_in(train, given, Dialogue.keys)
 
     def describe(self, recipe: Recipe) -> str:
         return "A language model, tuned to answer"

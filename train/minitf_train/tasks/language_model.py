@@ -20,6 +20,7 @@ from minitf_hub.generating.generate import default_generation, generate
 from minitf_hub.generating.prompts import encode_prompt
 from minitf_hub.generating.sampling import SAMPLED
 from minitf_hub.loaded import Loaded
+from minitf_train.data.overlap import Overlap
 from minitf_train.data.split import Splits
 from minitf_train.data.text import PackedDataset, Text, write_tokens
 from minitf_train.data.tokenizer import character_vocabulary, train_bpe
@@ -43,9 +44,11 @@ class Span(NamedTuple):
     text: Text
     start: int = 0
     stop: int | None = None
+    held_out: Overlap | None = None  # passages to leave out
 
     def documents(self) -> Iterator[str]:
-        return self.text.documents(self.start, self.stop)
+        for document in self.text.documents(self.start, self.stop):
+            yield from self.held_out.remove(document) if self.held_out else [document]
 
 
 class HeldOut(NamedTuple):
@@ -69,6 +72,11 @@ class CausalTask:
             "model.num_hidden_layers": max(4, width // 64 + 1),
         }
 
+    def regression(self, before: Scores, after: Scores) -> str | None:
+        if after["loss"] <= before["loss"]:
+            return None
+        return f"the loss rose from {before['loss']:.3f} to {after['loss']:.3f}"
+
     def generation_config(self, recipe: Recipe, config: MiniTFBaseConfig, base: Loaded | None) -> GenerationConfig:
         return default_generation(config, self.chats, base.model.generation_config.eos_token_id if base else None)
 
@@ -88,7 +96,9 @@ class LanguageModelTask(CausalTask):
         for key, names in with_roles(
             recipe.data, recipe.valid, recipe.test, (*TEXT_SUFFIXES, *RECORD_SUFFIXES)
         ).items():
-            texts[key] = Text(names, recipe.columns or (), recipe.encoding, key, held_out=list(texts.values()))
+            texts[key] = Text(
+                names, recipe.columns or (), recipe.encoding, key, list(texts.values()), recipe.one_script
+            )
         text = texts["data"]
         if text.characters < MIN_CHARACTERS:
             raise UserError(
@@ -100,7 +110,10 @@ class LanguageModelTask(CausalTask):
         tail = min(math.ceil(recipe.split.tail * text.characters), recipe.split.tail_characters, text.characters - 1)
         end = text.characters - (0 if "valid" in texts else tail)
         valid = Span(texts["valid"]) if "valid" in texts else Span(text, end)
-        splits = Splits(Span(text, 0, end), valid, Span(texts["test"]) if "test" in texts else valid)
+        train = Span(text, 0, end, None if "valid" in texts else Overlap(valid.documents()))
+        if not any(train.documents()):
+            raise UserError("The text only repeats its own end, which is held out. Give other text, or --valid.")
+        splits = Splits(train, valid, Span(texts["test"]) if "test" in texts else valid)
 
         size = recipe.vocabulary.size or int(min(32_000, max(1000, round(4000 * (text.bytes / 2e6) ** 0.3, -2))))
         settings = {} if base or recipe.tokenizer == "char" else {"vocabulary.size": size}
@@ -159,6 +172,11 @@ class LanguageModelTask(CausalTask):
     def summarise(self, scores: Scores) -> str:
         line = "loss {loss:.3f}  perplexity {perplexity:.1f}  {bits_per_byte:.3f} bits per byte  on {tokens:,} tokens"
         return line.format(**scores)
+
+    def share_trained_on(self, train: Span, given: Span) -> float:
+        trained_on = Overlap(train.documents())
+        unseen = sum(len(part) for document in given.documents() for part in trained_on.remove(document))
+        return 1 - unseen / given.text.characters
 
 
 def refuse_a_translator(base: Loaded | None, recipe: Recipe) -> None:

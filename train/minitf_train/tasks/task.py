@@ -49,7 +49,9 @@ class Data(Generic[T]):
     drops: Drops = field(default_factory=Drops)
     settings: dict[str, Any] = field(default_factory=dict)  # those that follow from the data, by their dotted keys
     old_domain: Splits[T] | None = None  # a base model's, to rehearse
+    old_test_is_unseen: bool = True  # whether the base model is known not to have trained on it
     weights: dict[str, float] = field(default_factory=dict)  # by an example's `file`
+    public: frozenset[str] = frozenset()  # the `file` of each example that anyone can read
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,12 @@ class Task(Protocol[T, H]):
     def score(self, loaded: Loaded, held_out: H, with_samples: bool = False) -> tuple[Scores, list[Answer]]: ...
 
     def summarise(self, scores: Scores) -> str: ...
+
+    def regression(self, before: Scores, after: Scores) -> str | None:
+        """How a fine-tune is worse than its base, if it is."""
+
+    def share_trained_on(self, train: T, given: T) -> float:
+        """How much of the `given` data is in the training split."""
 
     def describe(self, recipe: Recipe) -> str:
         """What the model is, for the report."""

@@ -1,7 +1,8 @@
 """Translation: from pairs of sentences to a tokenizer, examples and BLEU."""
 
 import hashlib
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -13,7 +14,7 @@ from transformers import GenerationConfig, PreTrainedModel
 
 from minitf_hub.console import say
 from minitf_hub.errors import UserError
-from minitf_hub.files.drops import Drops, Reason
+from minitf_hub.files.drops import UNKNOWN_CHARACTER, Drops, Reason
 from minitf_hub.files.formats import SUFFIXES
 from minitf_hub.files.languages import primary
 from minitf_hub.files.pairs import Corpus, Hints, Pair, read_corpus
@@ -24,10 +25,11 @@ from minitf_hub.loaded import Loaded
 from minitf_hub.translating.translator import Translator
 from minitf_train.data.augment import marked_variants
 from minitf_train.data.clean import clean, refuse_if_mostly_dropped, scorable
-from minitf_train.data.dictionary import build_dictionary, learn_from
+from minitf_train.data.dictionary import build_dictionary, learn_from_private
 from minitf_train.data.pairs import PairDataset
 from minitf_train.data.rehearsal import old_domain
-from minitf_train.data.split import sentence_keys, split, without
+from minitf_train.data.scripts import in_one_script
+from minitf_train.data.split import sentence_keys, share_in, split
 from minitf_train.data.tokenizer import train_tokenizer
 from minitf_train.doctor.data_checks import QUESTIONS, ROWS, Excerpt, pick
 from minitf_train.recipes.schema import Recipe, Vocabulary
@@ -36,10 +38,13 @@ from minitf_train.tasks.task import SLACK, Answer, Data, Encoded, Scores
 from modeling_minitf import MiniTFConfig, MiniTFTokenizer
 from modeling_minitf.configuration_minitf import MiniTFBaseConfig
 from modeling_minitf.decoding import generate_with
+from modeling_minitf.dictionary import RARE
+from modeling_minitf.tokenization_minitf import LENGTH_SLACK
 from modeling_minitf.translation import translate
 
 MAX_POSITIONS = 512
 VOCABULARY_SAMPLE = 300_000  # pairs. Learning BPE holds every different word in memory.
+LEARNED_BY_FINE_TUNING = 30  # sentences. A fine-tune is too short to learn a word from fewer.
 SHORT_REFERENCES = ". BLEU counts runs of four words, and no reference has that many, so go by chrF."
 
 Pairs = Sequence[Pair]
@@ -63,6 +68,9 @@ class TranslationTask:
         sources = with_roles(recipe.data, recipe.valid, recipe.test, SUFFIXES, language_suffixes=True)
         valid, test = (read_corpus(sources[key], hints, key) if key in sources else None for key in ("valid", "test"))
         identity = {key: digest(c.pairs) for key, c in (("data", corpus), ("valid", valid), ("test", test)) if c}
+        if recipe.one_script:  # a given test set stays as it is, so that its scores compare with other people's
+            corpus = in_one_script(corpus, is_named=bool(recipe.target_lang or base))
+            valid = valid and in_one_script(replace(valid, languages=corpus.languages), is_named=True)
         pairs, drops, keys = clean(corpus), corpus.drops, sentence_keys(corpus.languages)
         refuse_if_mostly_dropped(drops, len(pairs))
         splits = split(
@@ -81,12 +89,12 @@ class TranslationTask:
         if not base:
             sizes = sizes_for(recipe.vocabulary, len(splits.train))
             settings |= {"vocabulary.source_size": sizes[0], "vocabulary.target_size": sizes[1]}
-        old = old_domain(base, recipe.seed) if base and recipe.rehearsal else None
-        if old:
-            old = replace(old, train=without(old.train, [*splits.valid, *splits.test], keys, Drops()))
+        old, unseen = old_domain(base, recipe, splits) if base and recipe.rehearsal else (None, True)
         weights = {place: recipe.weights[number] for place, number in corpus.sources.items() if recipe.weights}
         datasets = [origin.dataset for origin in corpus.origins]
-        return Data(splits, identity, digest(splits.test), datasets, drops, settings, old, weights)
+        return Data(
+            splits, identity, digest(splits.test), datasets, drops, settings, old, unseen, weights, corpus.public
+        )
 
     def train_tokenizer(self, recipe: Recipe, data: Data[Pairs]) -> MiniTFTokenizer:
         pairs, settings = data.splits.train, data.settings
@@ -98,7 +106,10 @@ class TranslationTask:
         sources, targets = sample_of(pairs)
         tokenizer = train_tokenizer(sources, targets, languages, sizes, recipe.marks)
         if recipe.dictionary == "cedict" or (recipe.dictionary == "auto" and suits and "tatoeba" in data.datasets):
-            tokenizer.dictionary = build_dictionary(tokenizer.fold(sources), targets)
+            sources, targets = sample_of(pairs, lambda pair: pair.file in data.public)
+            public = build_dictionary(tokenizer.fold(sources), targets)
+            sources, targets = sample_of(pairs, lambda pair: pair.file not in data.public)
+            tokenizer.dictionary = learn_from_private(public, tokenizer.fold(sources), targets, least=RARE)
         return tokenizer
 
     def encode(
@@ -112,11 +123,13 @@ class TranslationTask:
         counts = {"train": len(train), "valid": len(valid), "test": len(splits.test)}
         refuse_if_mostly_dropped(data.drops, sum(counts.values()))
         show_tokens(train, tokenizer)
+        tokenizer.length_ratio = max(tokenizer.length_ratio, length_ratio_of(train))
 
         held_out = {"valid": splits.valid, "test": splits.test}
         if recipe.from_ and tokenizer.dictionary:  # the words that the new pairs teach are no longer rare
-            (sources, targets), known = sample_of(pairs), tokenizer.dictionary
-            tokenizer.dictionary = learn_from(known, tokenizer.fold(sources), targets, known.counts)
+            sources, targets = sample_of(pairs)
+            sources = tokenizer.fold(sources)
+            tokenizer.dictionary = learn_from_private(tokenizer.dictionary, sources, targets, LEARNED_BY_FINE_TUNING)
         if data.weights:  # the least is 1, so that an epoch shows every pair
             train.shown[:] = np.fromiter((data.weights[pair.file] for pair in pairs), float) / min(
                 data.weights.values()
@@ -175,7 +188,23 @@ class TranslationTask:
 
     def summarise(self, scores: Scores) -> str:
         line = "BLEU {bleu:.1f}  chrF {chrf:.1f}  on {pairs:,} pairs".format(**scores)
-        return line + SHORT_REFERENCES * scores.get("too_short_for_bleu", False)
+        if scores.get("too_short_for_bleu"):
+            line += SHORT_REFERENCES
+        if scores.get("maybe_trained_on"):
+            line += ", some of which the base model may have trained on"
+        return line
+
+    def regression(self, before: Scores, after: Scores) -> str | None:
+        fallen = [
+            f"{label} fell from {before[name]:.1f} to {after[name]:.1f}"
+            for name, label in (("chrf", "chrF"), ("bleu", "BLEU"))
+            if round(after[name], 1) < round(before[name], 1)
+        ]
+        return " and ".join(fallen) or None
+
+    def share_trained_on(self, train: Pairs, given: Pairs) -> float:
+        keys = sentence_keys(("zh", "zh"))  # Chinese in either script is one text, and other text is unaffected
+        return share_in(train, given, lambda pair: keys(pair)[:1])
 
 
 def read_training_pairs(recipe: Recipe, model: Loaded | None) -> Corpus:
@@ -206,9 +235,9 @@ def sizes_for(vocabulary: Vocabulary, pairs: int) -> tuple[int, int]:
     return vocabulary.source_size or source, vocabulary.target_size or target
 
 
-def sample_of(pairs: Pairs) -> tuple[list[str], list[str]]:
+def sample_of(pairs: Pairs, wanted: Callable[[Pair], bool] = bool) -> tuple[list[str], list[str]]:
     """Sources and targets to learn words from."""
-    sample = pairs[:: len(pairs) // VOCABULARY_SAMPLE + 1]
+    sample = list(filter(wanted, pairs[:: len(pairs) // VOCABULARY_SAMPLE + 1]))
     return [pair.source for pair in sample], [pair.target for pair in sample]
 
 
@@ -225,10 +254,19 @@ def encode_within(
     dataset = PairDataset.encode(pairs, tokenizer, path)
     reason = Reason(f"longer than the model's {limit} tokens", too_long=True)
     fits = dataset.lengths.max(axis=1, initial=0) <= limit
-    pairs = drops.keep(pairs, fits, reason)
-    if not fits.any():
+    pairs, dataset = drops.keep(pairs, fits, reason), dataset.select(fits)
+    if tokenizer.unk_token_id is not None:  # an imported vocabulary may have no way to spell a character
+        known = ~dataset.holds(tokenizer.unk_token_id)
+        pairs, dataset = drops.keep(pairs, known, UNKNOWN_CHARACTER), dataset.select(known)
+    if not pairs:
         raise UserError(f"No pairs are left for training or validation.{drops}")
-    return pairs, dataset.select(fits)
+    return pairs, dataset
+
+
+def length_ratio_of(dataset: PairDataset) -> int:
+    """Target tokens for each source token: enough for all pairs but one in a thousand."""
+    source, target = dataset.lengths.T
+    return math.ceil(np.quantile((target - LENGTH_SLACK) / source, 0.999))
 
 
 def with_marked_variants(
