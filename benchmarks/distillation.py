@@ -11,9 +11,9 @@ from trl import SFTConfig, SFTTrainer
 from trl.experimental.gkd import GKDConfig, GKDTrainer
 
 from benchmarks.running import print_table
-from minitf_hub.generating.language_model import load_language_model
-from minitf_hub.generating.prompts import BARE
-from minitf_train.data.text import Text
+from minitf_hub.inference.loading import load_language_model
+from minitf_hub.inference.prompts import BARE
+from minitf_train.tasks.language_model.text import Text
 
 STUDENT = {"hidden_size": 64, "intermediate_size": 192, "num_hidden_layers": 2}
 STUDENT |= {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 32}

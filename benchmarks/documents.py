@@ -8,9 +8,10 @@ from typing import Literal
 import tyro
 
 from benchmarks.running import print_table
-from minitf_hub.generating.language_model import Conversation, load_language_model
-from minitf_hub.generating.retrieval import index_folder
-from minitf_hub.generating.sampling import Sampling
+from minitf_hub.inference.conversation import Conversation
+from minitf_hub.inference.loading import load_language_model
+from minitf_hub.inference.retrieval import index_folder
+from minitf_hub.inference.sampling import Sampling
 
 FACTS = Path(__file__).with_name("facts")
 

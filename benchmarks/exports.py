@@ -9,9 +9,9 @@ from safetensors.torch import load_file
 
 from benchmarks.running import print_table
 from minitf_hub.convert.export import export
-from minitf_hub.files.pairs import Hints, read_corpus
-from minitf_hub.translating.translator import load_translator
-from minitf_train.scoring import score_translations
+from minitf_hub.corpus.pairs import Hints, read_corpus
+from minitf_hub.inference.loading import load_translator
+from minitf_train.tasks.translation.scoring import score_translations
 
 FORMS = {
     "torch, fp32": ("merged", False),

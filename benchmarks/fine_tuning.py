@@ -7,8 +7,8 @@ import torch
 import tyro
 
 from benchmarks.running import evaluate, measure, print_table, train
-from minitf_hub.files.pairs import Hints, read_corpus
-from minitf_hub.loading import load_model
+from minitf_hub.corpus.pairs import Hints, read_corpus
+from minitf_hub.store.weights import load_model
 
 
 def main(model: Path, data: Path, test: Path, old_test: Path, minutes: float = 5) -> None:

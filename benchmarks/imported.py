@@ -5,8 +5,8 @@ import tyro
 from transformers import AutoModelForCausalLM
 
 from benchmarks.running import print_table, take_turns
-from minitf_hub.generating.prompts import encode_chat
-from minitf_hub.loading import load_model
+from minitf_hub.inference.prompts import encode_chat
+from minitf_hub.store.weights import load_model
 
 QUESTION = "Tell me a long story about a lighthouse keeper who learns to bake bread."
 TOKENS = 50

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 
 from benchmarks.marian import LABEL_SMOOTHING, config_of, plain_width
-from minitf_hub.files.pairs import Pair
-from minitf_train.trainer import Prepared
-from modeling_minitf.translation import Hypothesis, translate
+from minitf_hub.corpus.pairs import Pair
+from minitf_train.stages.preparing import Prepared
+from modeling_minitf.text_translation import Hypothesis, translate
 
 REQUIREMENTS = ("joeynmt==2.3.0", "importlib_metadata==7.1.0", "sentencepiece==0.2.0")
 

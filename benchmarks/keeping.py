@@ -8,10 +8,11 @@ from pathlib import Path
 import tyro
 
 from benchmarks.running import print_table
-from minitf_hub.files.pairs import Hints, read_corpus
-from minitf_hub.translating.translator import Translator, load_translator
-from minitf_train.scoring import score_translations
-from modeling_minitf.translation import Translation, batches
+from minitf_hub.corpus.pairs import Hints, read_corpus
+from minitf_hub.inference.loading import load_translator
+from minitf_hub.inference.translator import Translator
+from minitf_train.tasks.translation.scoring import score_translations
+from modeling_minitf.text_translation import Translation, batches
 
 NUMBER = re.compile(r"(?<![\d.,])(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+\.\d+|\d{3,})(?![\d万亿千百多]| [万亿])")
 PRINTF = re.compile(r"%(?:\d+\$)?[-+0#]*(?:\d+|\*)?(?:\.(?:\d+|\*))?(?:hh|ll|[hlLzjt])?[a-zA-Z%]")

@@ -13,7 +13,7 @@ from typing import BinaryIO
 import tyro
 
 from benchmarks.running import Measured, measure, print_table
-from minitf_hub.files.pairs import Hints, read_corpus
+from minitf_hub.corpus.pairs import Hints, read_corpus
 
 MB = 2**20
 UNIT = '<tu creationdate="20240101T120000Z" changedate="20240101T120000Z" creationid="translator">\n{}</tu>\n'

@@ -14,7 +14,7 @@ import torch
 import tyro
 
 from benchmarks.running import print_table
-from minitf_hub.loading import load_model
+from minitf_hub.store.weights import load_model
 
 TEXTS = ("Tom didn't pay  $1,250 in 2024,\nso the", "我们明天去图书馆，好吗？", "We buy")
 TOKENS = 30

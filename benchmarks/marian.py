@@ -8,15 +8,17 @@ from typing import Any
 import torch
 from transformers import MarianConfig, MarianMTModel, PreTrainedConfig
 
-from minitf_train.checkpoint import State
+from minitf_train.data.sampler import BatchSampler
 from minitf_train.distributed.devices import start_accelerator
 from minitf_train.distributed.processes import prepare_distributed
-from minitf_train.distributed.workers import count_workers, on_workers
+from minitf_train.distributed.state import State
 from minitf_train.folder import CHECKPOINT
 from minitf_train.loop import fit
-from minitf_train.model import make_config, use_fastest_attention
-from minitf_train.tasks.translation import TranslationTask
-from minitf_train.trainer import Prepared
+from minitf_train.model import make_config
+from minitf_train.optim import make_optimizer
+from minitf_train.stages.preparing import Prepared
+from minitf_train.stages.speed import use_fastest_attention
+from minitf_train.tasks.translation.translation_task import TranslationTask
 from modeling_minitf import MiniTFConfig
 
 LABEL_SMOOTHING = 0.1  # the usual one
@@ -77,10 +79,11 @@ def train_marian(ours: Prepared, minutes: float, rate: float, decay: float) -> t
     model = marian_like(config_of(ours)).to(accelerator.device)
     model.generation_config = TranslationTask().generation_config(recipe, model.config, None)
     use_fastest_attention(model, ours.encoded.train)
-    state = prepare_distributed(accelerator, model, optim, identity={})
+    optimizer = make_optimizer(model, optim, accelerator.mixed_precision)
+    state = prepare_distributed(accelerator, model, optimizer, optim.clip_norm)
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, CHECKPOINT).mkdir()
-        data = (ours.encoded.train, ours.encoded.valid, recipe, Path(scratch))
-        on_workers(count_workers(accelerator, recipe), accelerator, state, lambda *each: fit(*each, *data))
+        sampler = BatchSampler(ours.encoded.train, recipe)
+        fit(accelerator, state, sampler, ours.encoded.valid, recipe, Path(scratch))
     state.set_weights(state.best)
     return model.eval(), state

@@ -11,8 +11,8 @@ import tyro
 from transformers import MarianConfig, MarianMTModel, MarianTokenizer
 
 from minitf_hub.convert.importing import import_model
-from minitf_hub.files.pairs import Hints, read_corpus
-from minitf_hub.loading import load_model
+from minitf_hub.corpus.pairs import Hints, read_corpus
+from minitf_hub.store.weights import load_model
 
 
 def save_marian(

@@ -14,7 +14,7 @@ from peft import LoraConfig
 from trl import DPOConfig, DPOTrainer
 
 from benchmarks.running import print_table
-from minitf_hub.generating.language_model import load_language_model
+from minitf_hub.inference.loading import load_language_model
 from minitf_train.distributed.devices import fastest_precision
 
 JOINS = (" ", "\n\n")

@@ -16,8 +16,9 @@ import tyro
 from sacrebleu import corpus_chrf
 
 from benchmarks.running import MINITF
-from minitf_hub.files.pairs import Hints, Pair, read_corpus
-from minitf_hub.translating.translator import Translator, load_translator
+from minitf_hub.corpus.pairs import Hints, Pair, read_corpus
+from minitf_hub.inference.loading import load_translator
+from minitf_hub.inference.translator import Translator
 
 UNITS = 300_000
 

@@ -13,15 +13,16 @@ from transformers import PreTrainedModel
 from benchmarks.marian import config_of, marian_like
 from benchmarks.running import print_table, take_turns
 from benchmarks.translators import prepared_like
-from minitf_hub.loaded import Loaded
-from minitf_hub.loading import on_device
+from minitf_hub.inference.torch_engine import on_device
+from minitf_hub.store.saved_model import SavedModel
 from minitf_train.distributed.devices import start_accelerator
 from minitf_train.distributed.processes import prepare_distributed
 from minitf_train.loop import train_step
-from minitf_train.model import use_fastest_attention
-from minitf_train.trainer import Prepared
+from minitf_train.optim import make_optimizer
+from minitf_train.stages.preparing import Prepared
+from minitf_train.stages.speed import use_fastest_attention
 from modeling_minitf import MiniTFForConditionalGeneration
-from modeling_minitf.translation import batches
+from modeling_minitf.text_translation import batches
 
 
 def main(run: Path, rounds: int = 5) -> None:
@@ -30,8 +31,8 @@ def main(run: Path, rounds: int = 5) -> None:
     ours, marian = MiniTFForConditionalGeneration(config_of(prepared)), marian_like(config_of(prepared))
     rows = prepared.encoded.train.batches(prepared.recipe.batch, np.random.default_rng(0))[:10]
 
-    ours = on_device(Loaded(ours, prepared.tokenizer, "", run, None)).model
-    marian = on_device(Loaded(marian, prepared.tokenizer, "", run, None)).model
+    ours = on_device(SavedModel(ours, prepared.tokenizer, "", run, None)).model
+    marian = on_device(SavedModel(marian, prepared.tokenizer, "", run, None)).model
     decoding = {
         beams: take_turns([decoder(model, prepared, beams) for model in (ours, marian)], rounds) for beams in (1, 4)
     }
@@ -55,7 +56,8 @@ def main(run: Path, rounds: int = 5) -> None:
 def trainer(model: PreTrainedModel, prepared: Prepared, batches: list[np.ndarray]) -> Callable[[], object]:
     accelerator, recipe = start_accelerator("auto"), prepared.recipe
     recipe = replace(recipe, optim=replace(recipe.optim, word_dropout=0.0))
-    state = prepare_distributed(accelerator, model.to(accelerator.device), recipe.optim, identity={})
+    optimizer = make_optimizer(model.to(accelerator.device), recipe.optim, accelerator.mixed_precision)
+    state = prepare_distributed(accelerator, model, optimizer, recipe.optim.clip_norm)
     return lambda: [train_step(accelerator, state, prepared.encoded.train, rows, recipe, rate=1e-3) for rows in batches]
 
 

@@ -12,8 +12,8 @@ import torch
 import tyro
 
 from benchmarks.running import print_table, take_turns
-from minitf_hub.files.output import write_tsv
-from minitf_hub.files.pairs import Hints, read_corpus
+from minitf_hub.corpus.pairs import Hints, read_corpus
+from minitf_hub.formats.output import write_tsv
 from minitf_train import cli
 from minitf_train.data.split import sentence_keys, split
 from minitf_train.recipes.schema import Split

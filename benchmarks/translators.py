@@ -13,14 +13,15 @@ import tyro
 from benchmarks import joey
 from benchmarks.marian import train_marian
 from benchmarks.running import evaluate, print_table, train
-from minitf_hub.files.pairs import Hints, Pair, read_corpus
-from minitf_hub.loaded import Loaded
+from minitf_hub.corpus.pairs import Hints, Pair, read_corpus
+from minitf_hub.store.saved_model import SavedModel
 from minitf_train.distributed.devices import start_accelerator
 from minitf_train.folder import CHECKPOINT
 from minitf_train.recipes.request import load_recipe
-from minitf_train.scoring import TranslationScores
-from minitf_train.tasks.translation import TranslationTask
-from minitf_train.trainer import Prepared, prepare
+from minitf_train.stages.preparing import Prepared
+from minitf_train.tasks.translation.scoring import TranslationScores
+from minitf_train.tasks.translation.translation_task import TranslationTask
+from minitf_train.trainer import prepare
 
 Contestant = Literal["translate", "tutorial", "marian", "joeynmt"]
 NAMES = {"translate": "MiniTF `translate`", "tutorial": "MiniTF `tutorial`", "marian": "Marian", "joeynmt": "JoeyNMT"}
@@ -82,7 +83,7 @@ def run_rival(name: str, minutes: float, rate: float, decay: float, test: Path, 
     }
     if name == "marian":
         model, state = train_marian(ours, minutes, rate, decay)
-        loaded = Loaded(model, ours.tokenizer, name, folder, None)
+        loaded = SavedModel(model, ours.tokenizer, name, folder, None)
         scores = {split: TranslationTask().score(loaded, pairs)[0] for split, pairs in held_out.items()}
         epochs = state.progress.examples_seen / len(ours.encoded.train)
     else:
@@ -102,7 +103,7 @@ def prepared_like(run: Path) -> Prepared:
     scratch = Path(tempfile.mkdtemp())  # it holds the tokens
     atexit.register(shutil.rmtree, scratch)
     (scratch / CHECKPOINT).mkdir()
-    return prepare(start_accelerator("auto"), TranslationTask(), load_recipe(run / "recipe.toml"), None, None, scratch)
+    return prepare(start_accelerator("auto"), TranslationTask(), load_recipe(run / "recipe.toml"), scratch)
 
 
 def as_row(point: dict[str, Any]) -> dict[str, object]:

@@ -1,11 +1,11 @@
 """The MiniTF model. Importing this package registers it with transformers' Auto classes.
 
-Without torch there is still the tokenizer, and the work on text around another engine's translations.
+That imports torch, which takes seconds. Without torch there is still the tokenizer, and the work on text around
+another engine's translations. With MINITF_TEXT_ONLY in the environment, importing the package imports nothing more.
 """
 
+import os
 from importlib.util import find_spec
-
-from .tokenization_minitf import MiniTFTokenizer
 
 __all__ = [
     "MiniTFConfig",
@@ -16,7 +16,10 @@ __all__ = [
     "MiniTFTokenizer",
 ]
 
-if find_spec("torch"):
+if "MINITF_TEXT_ONLY" not in os.environ:
+    from .tokenization_minitf import MiniTFTokenizer
+
+if find_spec("torch") and "MINITF_TEXT_ONLY" not in os.environ:
     from transformers import (
         AutoConfig,
         AutoModel,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor, nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 
@@ -19,16 +18,20 @@ class FeedForward(nn.Module):
 
     def __init__(self, config: MiniTFBaseConfig) -> None:
         super().__init__()
-        narrow, wide = config.hidden_size, config.intermediate_size
-        self.gate_proj = nn.Linear(narrow, wide, bias=config.bias) if config.activation.endswith("glu") else None
+        narrow = config.hidden_size
+        wide = config.intermediate_size
+        is_gated = config.activation.endswith("glu")
+        self.gate_proj = nn.Linear(narrow, wide, bias=config.bias) if is_gated else None
         self.up_proj = nn.Linear(narrow, wide, bias=config.bias)
         self.down_proj = nn.Linear(wide, narrow, bias=config.bias)
         self.activation = ACTIVATIONS[config.activation]()
 
     def forward(self, hidden: Tensor) -> Tensor:
+        widened = self.up_proj(hidden)
         if self.gate_proj is None:
-            return self.down_proj(self.activation(self.up_proj(hidden)))
-        return self.down_proj(self.activation(self.gate_proj(hidden)) * self.up_proj(hidden))
+            return self.down_proj(self.activation(widened))
+        gate = self.activation(self.gate_proj(hidden))
+        return self.down_proj(gate * widened)
 
 
 class Block(GradientCheckpointingLayer):
@@ -38,21 +41,19 @@ class Block(GradientCheckpointingLayer):
         super().__init__()
         self.pre_norm = config.norm_placement == "pre"
         self.dropout = nn.Dropout(config.dropout)
-        # The norms of self-attention and of the feed-forward network carry Llama's names.
-        self.self_attn, self.input_layernorm = Attention(config, layer_idx, causal), make_norm(config)
+        self.self_attn = Attention(config, layer_idx, causal)
+        self.input_layernorm = make_norm(config)  # Llama's name for the norm of self-attention
         self.cross_attn = Attention(config, layer_idx, False, config.cross_query_norm) if cross else None
         self.cross_attn_layernorm = make_norm(config) if cross else nn.Identity()
-        self.mlp, self.post_attention_layernorm = FeedForward(config), make_norm(config)
+        self.mlp = FeedForward(config)
+        self.post_attention_layernorm = make_norm(config)  # and for the norm of the feed-forward network
 
     def forward(
         self, hidden: Tensor, self_context: Context, memory: Tensor | None, cross_context: Context | None
     ) -> Tensor:
-        if self.gradient_checkpointing and self.training and torch.is_grad_enabled():
-            # The block will run again in the backward pass, and must not find its own keys in a cache.
-            self_context = self_context._replace(cache=None)
-            cross_context = cross_context and cross_context._replace(cache=None)
         hidden = self.residual(hidden, self.input_layernorm, lambda x: self.self_attn(x, self_context)[0])
-        if (cross_attn := self.cross_attn) is not None:
+        cross_attn = self.cross_attn
+        if cross_attn is not None:
             hidden = self.residual(hidden, self.cross_attn_layernorm, lambda x: cross_attn(x, cross_context, memory)[0])
         return self.residual(hidden, self.post_attention_layernorm, self.mlp)
 

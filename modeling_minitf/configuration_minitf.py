@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from transformers import PreTrainedConfig
 
+DERIVED: Any = None  # an option that is worked out from the others, unless it is given
 ATTENTION_PLAN = {
     **dict.fromkeys(("q_proj", "k_proj", "v_proj"), "colwise"),
     **dict.fromkeys(("q_norm", "k_norm"), "replicated_with_grad_allreduce"),
@@ -42,8 +43,8 @@ class MiniTFBaseConfig(PreTrainedConfig):
     hidden_size: int = 256
     intermediate_size: int = 1024
     num_attention_heads: int = 4
-    num_key_value_heads: int | None = None  # fewer than num_attention_heads is grouped-query attention
-    head_dim: int | None = None  # by default, hidden_size / num_attention_heads
+    num_key_value_heads: int = DERIVED  # by default num_attention_heads, and fewer is grouped-query attention
+    head_dim: int = DERIVED  # by default hidden_size / num_attention_heads
     max_position_embeddings: int = 128
     positions: str = "rotary"
     rope_theta: float = 10000.0
@@ -76,6 +77,15 @@ class MiniTFBaseConfig(PreTrainedConfig):
         # AutoModel gets the class with the output layer, so that what it loads can generate.
         self.auto_map = {"AutoConfig": f"configuration_minitf.{type(self).__name__}", **self.auto_models}
 
+    @property
+    def attention_window(self) -> int:
+        """How far back a causal stack sees: never further than in training, so that it meets no new distance."""
+        return min(self.sliding_window or self.max_position_embeddings, self.max_position_embeddings)
+
+    @property
+    def takes_any_length(self) -> bool:
+        return False
+
     def check_multiple(self, whole: str, part: str, reason: str) -> None:
         if getattr(self, whole) % getattr(self, part):
             raise ValueError(
@@ -98,7 +108,7 @@ class MiniTFBaseConfig(PreTrainedConfig):
         self.check_multiple(
             "num_attention_heads", "num_key_value_heads", "each key and value serves an equal group of queries"
         )
-        if self.positions == "rotary" and (self.head_dim or 0) % 2:
+        if self.positions == "rotary" and self.head_dim % 2:
             raise ValueError(
                 f"Rotary positions turn pairs of numbers, so head_dim ({self.head_dim}), which by default is "
                 "hidden_size / num_attention_heads, must be even."
@@ -148,9 +158,14 @@ class MiniTFLMConfig(MiniTFBaseConfig):
     num_hidden_layers: int = 4
 
     @property
+    def takes_any_length(self) -> bool:
+        """Rotary scores depend only on distance, so the window can slide on and on."""
+        return self.positions == "rotary"
+
+    @property
     def n_positions(self) -> int:
         """The longest input, by GPT-2's name for it, which lm-eval reads. With rotary positions there is no limit."""
-        return max(self.max_position_embeddings, 2048 if self.positions == "rotary" else 0)
+        return max(self.max_position_embeddings, 2048 if self.takes_any_length else 0)
 
 
 # This makes save_pretrained copy the code next to the weights.

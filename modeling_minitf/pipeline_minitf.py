@@ -6,8 +6,8 @@ from typing import Any
 
 from transformers import Pipeline
 
-from .decoding import generate_with
-from .translation import Translation, direction_warning, translate
+from .text_decoding import generate_with
+from .text_translation import Translation, direction_warning, translate
 
 
 class TranslationPipeline(Pipeline):

@@ -8,14 +8,10 @@ from .configuration_minitf import MiniTFBaseConfig
 Rotation = tuple[Tensor, Tensor]  # cosines and sines, each [batch, 1, time, head_dim]
 
 
-def angles(position_ids: Tensor, size: int, base: float, llama3: dict[str, float] | None = None) -> Tensor:
-    """Read each position off size / 2 clocks, from one that turns a radian a token to one `base` times slower."""
-    speeds = 1.0 / base ** (torch.arange(0, size, 2, device=position_ids.device, dtype=torch.float32) / size)
-    if llama3:  # for a longer context, slow down the clocks that made few turns in the original one
-        turns = speeds * llama3["original_max_position_embeddings"] / (2 * torch.pi)
-        kept = (turns - llama3["low_freq_factor"]) / (llama3["high_freq_factor"] - llama3["low_freq_factor"])
-        speeds = torch.lerp(speeds / llama3["factor"], speeds, kept.clamp(0, 1))
-    return position_ids[..., None] * speeds  # [batch, time, size / 2]
+def clock_speeds(size: int, base: float, device: torch.device) -> Tensor:
+    """A position is read off size / 2 clocks, from one that turns a radian a token to one `base` times slower."""
+    exponents = torch.arange(0, size, 2, device=device, dtype=torch.float32) / size
+    return 1.0 / base**exponents
 
 
 class SinusoidalPositions(nn.Module):
@@ -25,8 +21,10 @@ class SinusoidalPositions(nn.Module):
         super().__init__()
 
     def forward(self, hidden: Tensor, position_ids: Tensor) -> tuple[Tensor, None]:
-        angle = angles(position_ids, hidden.shape[-1], base=10000.0)
-        return hidden + torch.cat([angle.sin(), angle.cos()], dim=-1).to(hidden), None
+        speeds = clock_speeds(hidden.shape[-1], 10000.0, position_ids.device)
+        angles = position_ids[..., None] * speeds  # [batch, time, hidden / 2]
+        readings = torch.cat([angles.sin(), angles.cos()], dim=-1)
+        return hidden + readings.to(hidden), None
 
 
 class LearnedPositions(nn.Module):
@@ -45,19 +43,30 @@ class RotaryPositions(nn.Module):
 
     def __init__(self, config: MiniTFBaseConfig) -> None:
         super().__init__()
-        self.head_dim, self.base, self.llama3 = config.head_dim or 0, config.rope_theta, config.llama3_rope
+        self.config = config
 
     def forward(self, hidden: Tensor, position_ids: Tensor) -> tuple[Tensor, Rotation]:
-        angle = angles(position_ids, self.head_dim, self.base, self.llama3)[:, None]
-        cos, sin = angle.cos().to(hidden), angle.sin().to(hidden)
+        speeds = clock_speeds(self.config.head_dim, self.config.rope_theta, position_ids.device)
+        if self.config.llama3_rope:
+            speeds = stretch_context(speeds, self.config.llama3_rope)
+        angles = position_ids[:, None, :, None] * speeds  # [batch, 1, time, head_dim / 2]
+        cos = angles.cos().to(hidden)
+        sin = angles.sin().to(hidden)
         return hidden, (torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1))
 
 
 def rotate(heads: Tensor, rotation: Rotation) -> Tensor:
     """Turn each point (x, y) to (x cos - y sin, y cos + x sin). As in Llama, the xs come first and then the ys."""
-    cos, sin = (each.to(heads.dtype) for each in rotation)  # in mixed precision, the far larger heads stay as they are
-    swapped = heads.roll(heads.shape[-1] // 2, dims=-1)
-    return torch.addcmul(heads * cos, swapped, sin)
+    cos, sin = rotation
+    swapped = heads.roll(heads.shape[-1] // 2, dims=-1)  # the ys, and then the xs
+    return heads * cos.to(heads.dtype) + swapped * sin.to(heads.dtype)
+
+
+def stretch_context(speeds: Tensor, options: dict[str, float]) -> Tensor:
+    """Llama 3's way to a longer context: slow down the clocks that made few turns in the original one."""
+    turns = speeds * options["original_max_position_embeddings"] / (2 * torch.pi)
+    kept = (turns - options["low_freq_factor"]) / (options["high_freq_factor"] - options["low_freq_factor"])
+    return torch.lerp(speeds / options["factor"], speeds, kept.clamp(0, 1))
 
 
 POSITIONS = {"sinusoidal": SinusoidalPositions, "learned": LearnedPositions, "rotary": RotaryPositions}

@@ -7,8 +7,8 @@ from typing import Any
 from tokenizers import Tokenizer
 from transformers import BatchEncoding, PreTrainedTokenizerFast
 
-from .dictionary import DICTIONARY_FILE, Dictionary
-from .protected import Protector, script_of
+from .text_dictionary import DICTIONARY_FILE, Dictionary
+from .text_protected import Protector, script_of
 
 PAD, BOS, EOS = SPECIAL_TOKENS = ("<pad>", "<bos>", "<eos>")  # ids 0, 1 and 2 in both vocabularies
 SOURCE_FILE = "source_tokenizer.json"
@@ -37,7 +37,7 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         target_lang: str | None = None,
         fold_from: str = "",
         fold_to: str = "",
-        marks: bool = False,  # whether the model has learned those of marks.py
+        marks: bool = False,  # whether the model has learned those of text_marks.py
         usual_length: int | None = None,  # in source tokens; training showed few sentences that were longer
         dictionary_file: str | None = None,
         script: str | None = None,  # of the source language, where its vocabulary doesn't show that
@@ -92,7 +92,7 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
     def _save_pretrained(
         self, save_directory: Any, file_names: tuple[str, ...], legacy_format: Any = None, filename_prefix: Any = None
     ) -> tuple[str, ...]:
-        names = [SOURCE_FILE, *[DICTIONARY_FILE] * bool(self.dictionary)]
+        names = [SOURCE_FILE, DICTIONARY_FILE] if self.dictionary else [SOURCE_FILE]
         paths = [str(Path(save_directory, f"{filename_prefix}-{name}" if filename_prefix else name)) for name in names]
         self.source.backend_tokenizer.save(paths[0])
         if self.dictionary:

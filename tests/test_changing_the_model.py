@@ -16,7 +16,7 @@ from torch.testing import assert_close
 from transformers import AutoModel
 
 from minitf_hub import load
-from modeling_minitf import attention, blocks, loss
+from modeling_minitf import attention, blocks, kernels, loss
 
 from running import ROOT, TINY, TINY_LM, in_process, metrics_of, minitf, results_of, without_our_package
 from toy import tiny_model
@@ -88,7 +88,7 @@ def test_a_worked_change_is_trained_saved_reloaded_and_compared(diff, commands, 
 
 
 def sigmoid_attention(module, query, key, value, mask, scaling, **_):
-    weights = (query @ key.mT * scaling + (0 if mask is None else mask)).sigmoid()
+    weights = (query @ key.mT * scaling + mask).sigmoid()
     return (weights @ value).transpose(1, 2), weights
 
 
@@ -125,7 +125,7 @@ def test_an_edit_that_shows_only_in_long_texts_is_used_and_is_not_run_on_the_sto
 def test_the_stock_formula_gets_the_fused_kernel_whatever_its_comments_say():
     source = inspect.getsource(attention.eager_attention).replace("  # ", "  # Mine: ").replace('"""', '"""Mine. ', 1)
     Path("commented.py").write_text(f"from __future__ import annotations\n{source}", encoding="utf-8")
-    assert attention.source_digest(runpy.run_path("commented.py")["eager_attention"]) == attention.STOCK_FORMULA
+    assert kernels.source_digest(runpy.run_path("commented.py")["eager_attention"]) == kernels.STOCK_FORMULA
     assert tiny_model("lm").config._attn_implementation == "sdpa"
 
 

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from minitf_hub.errors import UserError
-from minitf_hub.layout import check_model_name, is_export
+from minitf_hub.store.layout import check_model_name, is_export
 
 if TYPE_CHECKING:
-    from minitf_hub.generating.language_model import LanguageModel
-    from minitf_hub.translating.translator import Translator
+    from minitf_hub.inference.language_model import LanguageModel
+    from minitf_hub.inference.translator import Translator
 
-__all__ = ["UserError", "load"]
+__all__ = ["UserError", "is_export", "load"]
 
 
 def load(
@@ -18,14 +18,6 @@ def load(
 ) -> "Translator | LanguageModel":
     """Load a folder, a Hub id, an adapter or an export. `base` says where an adapter's base model is, if it moved."""
     check_model_name(str(model))
-    from minitf_hub.generating.language_model import LanguageModel
-    from minitf_hub.translating.ctranslate2 import load_export
-    from minitf_hub.translating.translator import Translator
+    from minitf_hub.inference.loading import load_any
 
-    if is_export(str(model)) and base is None and device in (None, "cpu"):
-        loaded = load_export(str(model), Path(model).expanduser().resolve())
-    else:
-        from minitf_hub.loading import load_model, on_device
-
-        loaded = on_device(load_model(str(model), None if base is None else str(base), trust_remote_code), device)
-    return (Translator if loaded.model.config.is_encoder_decoder else LanguageModel)(**vars(loaded))
+    return load_any(str(model), None if base is None else str(base), device, trust_remote_code)

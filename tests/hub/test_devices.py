@@ -31,7 +31,7 @@ def test_a_gpu_is_chosen_only_if_torch_has_kernels_for_it(gpu, capability, expec
 
 
 def test_a_run_that_was_put_on_the_cpu_is_scored_there_and_so_is_any_command(toy_file, trained, monkeypatch):
-    monkeypatch.setattr("minitf_hub.loading.choose_device", lambda wanted: wanted or "cuda")
+    monkeypatch.setattr("minitf_hub.inference.torch_engine.choose_device", lambda wanted: wanted or "cuda")
     minitf("train", "--from", trained, "--data", toy_file, "--steps", 1, *QUICK, "--device", "cpu").succeeded()
     for arguments in (
         ("translate", trained, "书"),
@@ -52,7 +52,7 @@ def test_an_int4_model_is_loaded_on_the_cpu_where_bitsandbytes_would_choose_a_gp
 
 def test_a_missing_device_and_running_out_of_memory_get_a_message(trained, monkeypatch):
     minitf("translate", trained, "书", "--device", "mps").refused("no such device")
-    monkeypatch.setattr("minitf_hub.translating.translator.translate", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr("minitf_hub.inference.translator.translate", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     minitf("translate", trained, "书").refused("Out of memory", "--beams")
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from minitf_train.data.tokenizer import train_tokenizer
+from minitf_train.data.vocabulary import train_tokenizer
 
 from toy import OPTIONS, tiny_model, toy_pairs
 

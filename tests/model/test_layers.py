@@ -49,7 +49,7 @@ def test_attention_and_its_weights_agree_with_multihead_attention(cross):
     hidden, memory = torch.randn(2, 5, 32), torch.randn(2, 7, 32) if cross else None
     seen = memory if cross else hidden
     expected = theirs(hidden, seen, seen, average_attn_weights=False)
-    assert_close(ours(hidden, Context(None, None, None, {}), memory), expected, **CLOSE)
+    assert_close(ours(hidden, Context(mask=torch.zeros(())), memory), expected, **CLOSE)
 
 
 @pytest.mark.parametrize("activation", ["relu", "gelu"])

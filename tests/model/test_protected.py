@@ -1,7 +1,7 @@
 import pytest
 
-from modeling_minitf.numerals import render
-from modeling_minitf.protected import CJK, Protector, keeps
+from modeling_minitf.text_numerals import render
+from modeling_minitf.text_protected import CJK, Protector, keeps
 
 CHINESE, ENGLISH = (
     Protector(CJK, "en", {}, {}),

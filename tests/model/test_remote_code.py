@@ -4,8 +4,8 @@ import json
 
 from transformers import PreTrainedTokenizerFast
 
-from modeling_minitf.decoding import generate_with
-from modeling_minitf.translation import translate
+from modeling_minitf.text_decoding import generate_with
+from modeling_minitf.text_translation import translate
 
 from running import ROOT, without_our_package
 from toy import tiny_model

@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
-from minitf_train.data.tokenizer import train_tokenizer
+from minitf_train.data.vocabulary import train_tokenizer
 
 from toy import toy_pairs
 

@@ -7,11 +7,11 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from minitf_train.data.tokenizer import train_tokenizer
-from modeling_minitf.decoding import UseEachMarkOnce, generate_with
-from modeling_minitf.dictionary import Dictionary
-from modeling_minitf.sentences import split_line, split_sentences
-from modeling_minitf.translation import BATCH_SENTENCES, Hypothesis, translate
+from minitf_train.data.vocabulary import train_tokenizer
+from modeling_minitf.text_decoding import UseEachMarkOnce, generate_with
+from modeling_minitf.text_dictionary import Dictionary
+from modeling_minitf.text_sentences import split_line, split_sentences
+from modeling_minitf.text_translation import BATCH_SENTENCES, Hypothesis, translate
 
 from toy import tiny_model, toy_pairs
 

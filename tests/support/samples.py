@@ -10,7 +10,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from minitf_hub.files.pairs import Hints, read_corpus
+from minitf_hub.corpus.pairs import Hints, read_corpus
 
 PAIRS = [
     ("你好，朋友。", "Hello, my friend."),

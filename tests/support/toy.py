@@ -94,7 +94,7 @@ def save_llama(folder, kind, **options):
     """A tiny random checkpoint of transformers' own, with a tokenizer."""
     from transformers import AutoConfig, AutoModelForCausalLM
 
-    from minitf_train.data.tokenizer import train_bpe
+    from minitf_train.data.vocabulary import train_bpe
 
     torch.manual_seed(0)
     tokenizer = train_bpe([toy_text()], 300)

@@ -113,7 +113,7 @@ def test_rehearsal_keeps_the_old_domain_and_its_score_is_printed(public, trained
     shutil.copytree(trained, "base", ignore=shutil.ignore_patterns("recipe.toml"))
     if public:
         monkeypatch.setattr(
-            "minitf_hub.files.tatoeba.read_asset", lambda _: tsv(("1", a, "2", b) for a, b in toy_pairs())
+            "minitf_hub.corpus.tatoeba.read_asset", lambda _: tsv(("1", a, "2", b) for a, b in toy_pairs())
         )
         card = ModelCard.load("base/README.md")
         card.data.datasets = ["tatoeba"]
@@ -155,7 +155,7 @@ def test_a_plain_peft_adapter_with_added_tokens_loads(pretrained):
 
 
 def test_the_old_domain_is_scored_on_what_the_base_held_out_or_is_said_to_be_uncertain(shouting_file, monkeypatch):
-    monkeypatch.setattr("minitf_hub.files.tatoeba.read_asset", lambda _: tsv(("1", a, "2", b) for a, b in toy_pairs()))
+    monkeypatch.setattr("minitf_hub.corpus.tatoeba.read_asset", lambda _: tsv(("1", a, "2", b) for a, b in toy_pairs()))
     own_test = write_pairs(Path("test.tsv"), toy_pairs()[:7])
     minitf("train", "--test", own_test, "--steps", 2, *TINY, "--output-dir", "base").succeeded()
     new = write_pairs(Path("new.tsv"), [(f"书{n}", f"the book {n}") for n in range(40)])

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from minitf_train.checkpoint import Progress
 from minitf_train.optim import MuonAdamW, lr_multiplier, make_optimizer, orthogonalize
+from minitf_train.progress import Progress
 from minitf_train.recipes.schema import ResolvedOptim
 
 from toy import tiny_model, tokens

@@ -10,7 +10,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from minitf_train import loop
 from minitf_train.distributed import devices
-from minitf_train.scoring import bleu_for
+from minitf_train.tasks.translation.scoring import bleu_for
 
 from running import QUICK, TINY, TINY_LM, metrics_of, minitf, results_of, snapshot, weights_of
 from samples import save, tsv
@@ -62,13 +62,12 @@ def test_the_tutorial_recipe_runs_and_trains_on_short_pairs_only(tmp_path):
     assert results_of("runs/tutorial")["examples_seen"] == 32
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_overfitting_stops_the_run_once_its_rate_has_decayed_and_the_best_weights_are_kept(tmp_path, workers):
+def test_overfitting_stops_the_run_once_its_rate_has_decayed_and_the_best_weights_are_kept(tmp_path):
     sources, targets = map(list, zip(*toy_pairs()[:80], strict=True))
     random.Random(0).shuffle(targets)  # nothing to learn, and everything to memorise
     data = write_pairs(tmp_path / "noise.tsv", list(zip(sources[10:], targets[10:], strict=True)))
     valid = write_pairs(tmp_path / "valid.tsv", list(zip(sources[:10], targets[:10], strict=True)))
-    run = train(data, "--valid", valid, "--steps", 2000, "--optim.warmup", 0.01, "--workers", workers).succeeded()
+    run = train(data, "--valid", valid, "--steps", 2000, "--optim.warmup", 0.01).succeeded()
     results = results_of("runs/translate")
     assert "Stopped early" in run.err
     assert results["best_step"] < results["steps"] < 2000

@@ -9,10 +9,11 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+from minitf_hub import load
 from minitf_hub.console import is_main_process
+from minitf_hub.corpus.sources import check_sources
 from minitf_hub.errors import UserError
-from minitf_hub.files.sources import check_sources
-from minitf_hub.layout import RECIPE_FILE, check_model_name
+from minitf_hub.store.layout import RECIPE_FILE, check_model_name
 from minitf_train.folder import Run, claim
 from minitf_train.recipes.request import requested_recipe, save_recipe
 
@@ -39,7 +40,8 @@ def train(
     """
     wanted = Path(output_dir).expanduser() if output_dir else None
     name, request = requested_recipe(recipe, settings, resume, wanted)
-    base, trackers = request.from_, [report_to] if isinstance(report_to, str) else report_to
+    base = request.from_
+    trackers = [report_to] if isinstance(report_to, str) else report_to
     if base and (wanted or Path("runs")).resolve().is_relative_to(base):
         raise UserError(f"The run would be written inside {base}, which must stay as it is. Use another --output-dir.")
     if "WORLD_SIZE" not in os.environ:  # of several processes, the first finds these faults later, and tells the rest
@@ -50,7 +52,7 @@ def train(
         if not find_spec(tracker):  # Accelerate would pass over it without a word
             raise UserError(f"--report-to {tracker} needs its library. Install it with: pip install {tracker}")
     if push_to_hub and is_main_process():
-        from minitf_hub.push import check_destination, local_base_error, push
+        from minitf_hub.store.push import check_destination, local_base_error, push
 
         if base and request.lora and Path(base).is_dir():
             raise local_base_error(base, "--from")
@@ -64,7 +66,6 @@ def train(
 
         run = run_training(request, folder, trackers, device, trust_remote_code)
     if push_to_hub and folder:
-        return replace(
-            run, summary=f"{run.summary}\nUploaded to {push(folder, push_to_hub, public, trust=trust_remote_code)}"
-        )
+        saved = load(folder, device="cpu", trust_remote_code=trust_remote_code).saved
+        return replace(run, summary=f"{run.summary}\nUploaded to {push(saved, folder, push_to_hub, public)}")
     return run

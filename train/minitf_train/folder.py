@@ -13,13 +13,16 @@ from filelock import FileLock, Timeout
 
 from minitf_hub.console import say, stop_requests
 from minitf_hub.errors import UserError
-from minitf_hub.files.output import follow_umask, new_folder
-from minitf_hub.layout import EARLIER, RECIPE_FILE, RESULTS_FILE, resume_command
+from minitf_hub.formats.output import follow_umask, new_folder
+from minitf_hub.store.layout import EARLIER, RECIPE_FILE, RESULTS_FILE, resume_command
 
 CHECKPOINT = "checkpoint"
 STATE_FILE = f"{CHECKPOINT}/state.safetensors"
-TOKENIZER, DATA_SAMPLE_FILE = f"{CHECKPOINT}/tokenizer", f"{CHECKPOINT}/specimen.json"
-METRICS_FILE, REPORT_FILE, SAMPLES_FILE = "metrics.jsonl", "report.html", "samples.json"
+TOKENIZER = f"{CHECKPOINT}/tokenizer"
+DATA_SAMPLE_FILE = f"{CHECKPOINT}/specimen.json"
+METRICS_FILE = "metrics.jsonl"
+REPORT_FILE = "report.html"
+SAMPLES_FILE = "samples.json"
 
 
 @dataclass(frozen=True)
@@ -95,15 +98,20 @@ def staged(folder: Path, replaced: str | None) -> Iterator[Path]:
         yield stage
         follow_umask(stage)
         names = sorted((file.name for file in stage.iterdir()), key=RESULTS_FILE.__eq__)  # it marks the run as ended
-        if replaced and not (earlier := folder / EARLIER / replaced).exists():
-            with new_folder(earlier) as copy:
-                for name in filter(
-                    lambda name: (folder / name).exists(), {*names, *(p.name for p in folder.glob("*.py"))}
-                ):
-                    shutil.copy(folder / name, copy)
-            say(f"The model that this one replaces is kept in {earlier}, where its adapters find it.")
+        if replaced:
+            keep_earlier_model(folder, names, folder / EARLIER / replaced)
         with stop_requests():
             for name in names:
                 (stage / name).replace(folder / name)
     finally:
         shutil.rmtree(stage, ignore_errors=True)
+
+
+def keep_earlier_model(folder: Path, names: list[str], earlier: Path) -> None:
+    if earlier.exists():
+        return
+    with new_folder(earlier) as copy:
+        for file in {*(folder / name for name in names), *folder.glob("*.py")}:
+            if file.exists():
+                shutil.copy(file, copy)
+    say(f"The model that this one replaces is kept in {earlier}, where its adapters find it.")

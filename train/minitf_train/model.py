@@ -1,33 +1,21 @@
-"""From a recipe to a model that is ready to train, and how fast that trains on this machine."""
+"""From a recipe to a model that is ready to train: a new one, or a trained one with or without an adapter."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import replace
-from statistics import median
 
-import numpy as np
 import torch
-from accelerate import Accelerator
 from torch import Tensor, nn
-from torch._dynamo.exc import TorchDynamoException
 from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
-from minitf_hub.console import say
-from minitf_hub.errors import UserError, first_line
-from minitf_hub.loaded import Loaded, vocabulary_record
-from minitf_hub.loading import CLASSES, import_bitsandbytes
-from minitf_train.data.batches import Dataset, fixed_batches, model_inputs
-from minitf_train.optim import make_optimizer
-from minitf_train.recipes.schema import Adapter, Model, Recipe, ResolvedRecipe
+from minitf_hub.errors import UserError
+from minitf_hub.store.kinds import kind_of_model
+from minitf_hub.store.saved_model import SavedModel, vocabulary_record
+from minitf_hub.store.weights import CLASSES, import_bitsandbytes
+from minitf_train.distributed.state import check_weights, trained_parameters
+from minitf_train.recipes.schema import Adapter, Model, Recipe
 from minitf_train.tasks.task import Task
 from modeling_minitf import MiniTFTokenizer
+from modeling_minitf.compat import check_layer_names
 from modeling_minitf.configuration_minitf import MiniTFBaseConfig
-from modeling_minitf.stack import check_layer_names
-
-SHORT = 64  # tokens
-TIMED_STEPS, PROBED_EXAMPLES = 3, 20_000
 
 
 def make_config(config_class: type[MiniTFBaseConfig], settings: Model, **sizes: int) -> MiniTFBaseConfig:
@@ -39,7 +27,14 @@ def make_config(config_class: type[MiniTFBaseConfig], settings: Model, **sizes: 
     return config
 
 
-def new_model(recipe: Recipe, task: Task, tokenizer: PreTrainedTokenizerFast, base: Loaded | None) -> PreTrainedModel:
+def model_class_for(task: Task, base: SavedModel | None) -> type[PreTrainedModel]:
+    """A base model may run on its folder's own code."""
+    return type(base.model) if base else CLASSES[task.config_class.model_type]
+
+
+def new_model(
+    recipe: Recipe, task: Task, tokenizer: PreTrainedTokenizerFast, base: SavedModel | None
+) -> PreTrainedModel:
     """With random weights, or with those of the model to fine-tune."""
     if base:
         config = deepcopy(base.model.config)
@@ -49,7 +44,7 @@ def new_model(recipe: Recipe, task: Task, tokenizer: PreTrainedTokenizerFast, ba
         config = make_config(task.config_class, recipe.model, vocab_size=len(tokenizer), **source)
         config.vocabulary = vocabulary_record(tokenizer, len(tokenizer))
     torch.manual_seed(recipe.seed)
-    model = (type(base.model) if base else CLASSES[config.model_type])(config)
+    model = model_class_for(task, base)(config)
     model.generation_config = task.generation_config(recipe, config, base)
     if base:
         model.load_state_dict(base.model.state_dict())
@@ -82,23 +77,9 @@ def add_adapter(model: PreTrainedModel, adapter: Adapter) -> PreTrainedModel:
             f"--adapter.targets: {' and '.join(tied)} are one tied matrix, so a change to either would merge into "
             "both and give another model than was trained. Leave them out, or fine-tune without --lora."
         )
-    task = "SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM"
+    task = kind_of_model(model.config).peft_task
     config = LoraConfig(task_type=task, r=adapter.rank, lora_alpha=adapter.alpha, target_modules=sorted(targets))
     return get_peft_model(model, config)
-
-
-def trained_parameters(model: PreTrainedModel) -> dict[str, Tensor]:
-    return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-
-
-def check_weights(weights: dict[str, Tensor], parameters: dict[str, Tensor]) -> None:
-    """A checkpoint holds exactly the parameters that are trained. The rest are the base model's."""
-    stored, wanted = ({(name, tensor.shape) for name, tensor in each.items()} for each in (weights, parameters))
-    if wrong := stored ^ wanted:
-        raise UserError(
-            f"The checkpoint holds another architecture than the run's recipe describes, starting with "
-            f"{min(wrong)[0]}. Was the recipe or the model's code edited?"
-        )
 
 
 def with_weights(model: PreTrainedModel, weights: dict[str, Tensor]) -> PreTrainedModel:
@@ -106,65 +87,3 @@ def with_weights(model: PreTrainedModel, weights: dict[str, Tensor]) -> PreTrain
     for name, parameter in trained_parameters(model).items():
         parameter.data.copy_(weights[name])
     return model.eval()
-
-
-def use_fastest_attention(model: PreTrainedModel, dataset: Dataset) -> None:
-    """On a CPU the fused kernel works head by head, and for short sentences one batched product is faster."""
-    if model.device.type == "cpu" and dataset.mean_length() < SHORT:
-        model.set_attn_implementation("eager")
-
-
-def tokens_per_second(
-    accelerator: Accelerator, model: PreTrainedModel, dataset: Dataset, recipe: ResolvedRecipe, workers: int = 1
-) -> float:
-    """Time a few real steps of a model that is then thrown away. Other processes are taken to be as fast."""
-    use_fastest_attention(model.to(accelerator.device).train(), dataset)
-    optimizer = make_optimizer(model, recipe.optim, accelerator.mixed_precision)
-    processes = accelerator.num_processes * workers
-    share = min(recipe.batch.tokens // processes + 1, recipe.batch.micro_tokens)
-    batches = dataset.sample(PROBED_EXAMPLES).batches(replace(recipe.batch, tokens=share), np.random.default_rng(0))
-
-    def rate(rows: np.ndarray) -> float:
-        started = time.perf_counter()
-        with accelerator.autocast():
-            loss = model(**model_inputs(dataset, rows, accelerator.device)).loss
-        loss.backward()
-        updating = time.perf_counter()
-        optimizer.step()
-        optimizer.zero_grad()
-        loss.item()  # waits for a GPU
-        return dataset.tokens(rows) / (updating - started + (time.perf_counter() - updating) / workers)
-
-    rates = [rate(rows) for rows in batches[:TIMED_STEPS] * 2]  # the first pass pays for planning each shape's kernels
-    return processes * float(median(rates[len(rates) // 2 :]))
-
-
-@contextmanager
-def compiled(
-    accelerator: Accelerator, model: PreTrainedModel, dataset: Dataset, recipe: ResolvedRecipe
-) -> Iterator[None]:
-    """Fuse each block's elementwise operations. Blocks of one kind share their code, so this beats compiling the model.
-
-    It always starts from the same batch, so that a resumed run gets the same kernels.
-    """
-    if not recipe.compile:
-        yield
-        return
-    say("Compiling the model, which takes a minute or two. --no-compile leaves this out.")
-    blocks = [module for module in model.modules() if type(module).__name__ == "Block"]
-    # The compiler takes two sizes that are equal in its example to be always equal, and a size of 1 to be always 1.
-    examples = (model_inputs(dataset, rows, accelerator.device) for rows in fixed_batches(dataset.sample(2000)))
-    example = max(examples, key=lambda batch: len({size for each in batch.values() for size in each.shape} - {1}))
-    for block in blocks:
-        block.forward = torch.compile(block.forward, dynamic=True)
-    try:
-        with accelerator.autocast():
-            loss = model(**example).loss
-        loss.backward()
-    except TorchDynamoException as error:
-        say(f"Going on without compiling, which needs a C++ compiler: {first_line(error)}.")
-        for block in blocks:
-            del block.forward
-    model.zero_grad()
-    with torch.compiler.set_stance("eager_on_recompile"):  # validating and generating aren't worth compiling for
-        yield

@@ -1,6 +1,7 @@
 """Showing and logging a run as it goes: the progress bar, `metrics.jsonl`, and any trackers."""
 
 import json
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -11,8 +12,8 @@ from typing import Any
 from tqdm import tqdm
 
 from minitf_hub.console import is_main_process, say
-from minitf_hub.files.output import write_atomically
-from minitf_train.checkpoint import Progress
+from minitf_hub.formats.output import write_atomically
+from minitf_train.progress import Diverged, Schedule
 
 LOG_EVERY = 10  # steps
 SAMPLE_EVERY = 0.19  # of the budget, at a validation
@@ -22,15 +23,20 @@ Sample = Callable[[], list[tuple[str, str]]]  # some fixed inputs, and what the 
 
 
 class Monitor:
-    def __init__(
-        self, path: Path, progress: Progress, fraction: float, sample: Sample, track: Callable[..., None]
-    ) -> None:
-        self.sample, self.sampled_at, self.track = sample, -1.0, track
-        self.sampling = 0.0  # seconds
-        self.path, self.progress, self.active = path, progress, is_main_process()
+    """A context manager, so that it can log how a run ended."""
+
+    def __init__(self, path: Path, schedule: Schedule, sample: Sample, track: Callable[..., None]) -> None:
+        self.path = path
+        self.schedule = schedule
+        self.progress = schedule.progress
+        self.sample = sample
+        self.track = track
+        self.sampled_at = -1.0  # as a share of the budget
+        self.sampling_seconds = 0.0
+        self.active = is_main_process()
         self.bar = tqdm(
             total=1.0,
-            initial=min(fraction, 1.0),
+            initial=min(schedule.fraction, 1.0),
             bar_format="{percentage:3.0f}%|{bar}| {remaining} left{postfix}",
             smoothing=0,
             mininterval=0.5,
@@ -39,42 +45,60 @@ class Monitor:
             leave=False,
             disable=not (self.active and sys.stderr.isatty()),  # a log gets the validation lines only
         )
-        if self.active:  # Steps after the checkpoint are about to be taken again.
-            kept = (line for line in read_log(path) if line["step"] <= progress.step)
-            write_atomically(path, "".join(json.dumps(line) + "\n" for line in kept).encode())
 
-    def step(self, fraction: float, **figures: float | None) -> None:
+    def __enter__(self) -> "Monitor":
+        if self.active:  # Steps after the checkpoint are about to be taken again.
+            kept = (line for line in read_log(self.path) if line["step"] <= self.progress.step)
+            write_atomically(self.path, "".join(json.dumps(line) + "\n" for line in kept).encode())
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.bar.close()
+        progress, recipe = self.progress, self.schedule.recipe
+        if isinstance(error, Diverged) and self.active:
+            self.write({"step": progress.step + 1, "diverged": True})
+        elif error is None and self.schedule.fraction < 1:
+            say(f"Stopped early, since the model was overfitting. The weights of step {progress.best_step:,} are kept.")
+        elif error is None and recipe.minutes and progress.seconds < 60 * recipe.minutes:
+            say(f"Ended after {recipe.max_epochs:g} epochs, which is enough for this data. For more, give --epochs.")
+
+    def step(self, **figures: float | None) -> None:
         progress = self.progress
         self.bar.set_postfix_str(f"epoch {progress.epoch + 1}, loss {progress.train_loss:.2f}", refresh=False)
-        self.bar.update(min(fraction, 1.0) - self.bar.n)
-        valid_loss = figures.get("valid_loss")
-        if valid_loss is not None:
-            best = "  (best)" if progress.best_step == progress.step else ""
-            remaining = tqdm.format_interval(progress.seconds * max(0, 1 / fraction - 1))
-            left = "" if sys.stderr.isatty() else f"  {remaining} left"
-            losses = f"loss {progress.train_loss:.3f}  validation loss {valid_loss:.3f}"
-            say(f"{min(fraction, 1):4.0%}  step {progress.step:,}  {losses}{left}{best}")
-        if self.active and (progress.step == 1 or progress.step % LOG_EVERY == 0 or valid_loss is not None):
-            known = {name: value for name, value in figures.items() if value is not None}
+        self.bar.update(min(self.schedule.fraction, 1.0) - self.bar.n)
+        known = {name: value for name, value in figures.items() if value is not None and math.isfinite(value)}
+        validated = "valid_loss" in known
+        if validated:
+            self.show_validation(known["valid_loss"])
+        if self.active and (progress.step == 1 or progress.step % LOG_EVERY == 0 or validated):
             self.track(known, step=progress.step)
-            line: dict[str, Any] = {"seconds": round(progress.seconds, 2), "examples": progress.examples_seen, **known}
-            due = fraction - self.sampled_at >= SAMPLE_EVERY and self.sampling <= SAMPLING_SHARE * progress.seconds
-            if valid_loss is not None and (fraction >= 1 or due):
-                started = time.perf_counter()
-                line["samples"], self.sampled_at = self.sample(), fraction
-                self.sampling += time.perf_counter() - started
-            self.write({"step": progress.step, **line})
+            line = {"step": progress.step, "seconds": round(progress.seconds, 2), "examples": progress.examples_seen}
+            self.write(line | known | (self.samples_if_due() if validated else {}))
 
-    def diverged(self) -> None:
-        if self.active:
-            self.write({"step": self.progress.step + 1, "diverged": True})
+    def show_validation(self, valid_loss: float) -> None:
+        progress, fraction = self.progress, min(self.schedule.fraction, 1)
+        line = f"{fraction:4.0%}  step {progress.step:,}  loss {progress.train_loss:.3f}"
+        line += f"  validation loss {valid_loss:.3f}"
+        if not sys.stderr.isatty():  # where the bar would say it
+            line += f"  {tqdm.format_interval(progress.seconds * (1 / fraction - 1))} left"
+        if progress.best_step == progress.step:
+            line += "  (best)"
+        say(line)
+
+    def samples_if_due(self) -> dict[str, Any]:
+        fraction = self.schedule.fraction
+        is_affordable = self.sampling_seconds <= SAMPLING_SHARE * self.progress.seconds
+        if fraction < 1 and not (fraction - self.sampled_at >= SAMPLE_EVERY and is_affordable):
+            return {}
+        started = time.perf_counter()
+        samples = self.sample()
+        self.sampled_at = fraction
+        self.sampling_seconds += time.perf_counter() - started
+        return {"samples": samples}
 
     def write(self, line: dict[str, Any]) -> None:
         with self.path.open("a", encoding="utf-8", newline="\n") as file:
             file.write(json.dumps(line) + "\n")
-
-    def close(self) -> None:
-        self.bar.close()
 
 
 def read_log(path: Path) -> list[dict[str, Any]]:

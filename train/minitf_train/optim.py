@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -30,8 +31,21 @@ def orthogonalize(matrices: Tensor, steps: int = 5) -> Tensor:
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     for _ in range(steps):
         gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)  # b·G + c·G²
+        x = torch.baddbmm(x, polynomial, x, beta=a)  # a·X + (b·G + c·G²)·X
     return x
+
+
+def orthogonalize_alike(updates: list[Tensor], dtype: torch.dtype) -> list[Tensor]:
+    """Matrices of one shape, either way up, in one batched product. That is much faster than one by one."""
+    rows, columns = sorted(updates[0].shape[-2:])
+    wide = [update if update.shape[-2] == rows else update.mT for update in updates]
+    stacks = [each.reshape(-1, rows, columns) for each in wide]  # a weight may hold several experts' matrices
+    results = orthogonalize(torch.cat(stacks).to(dtype)).split([len(stack) for stack in stacks])
+    return [
+        (result if update.shape[-2] == rows else result.mT).reshape(update.shape)
+        for update, result in zip(updates, results, strict=True)
+    ]
 
 
 class MuonAdamW(torch.optim.AdamW):
@@ -47,42 +61,46 @@ class MuonAdamW(torch.optim.AdamW):
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             if group.get("muon"):
-                self.muon_step(group["params"], group["lr"], group["betas"][0], group["weight_decay"])
+                self.muon_step(group)
         return super().step(closure)
 
-    def muon_step(self, weights: list[Tensor], rate: float, momentum: float, weight_decay: float) -> None:
-        by_shape = defaultdict(list)  # one batched product for each shape is much faster than one for each matrix
-        for weight in weights:
-            if weight.grad is None:
-                continue
-            state = self.state[weight]
-            if not state:
-                state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))  # AdamW's loader needs a step
-            state["momentum"].lerp_(weight.grad, 1 - momentum)
-            update = weight.grad.lerp(state["momentum"], momentum)  # Nesterov's look-ahead
-            weight.grad = None  # so AdamW passes over it
-            by_shape[min(weight.shape[-2:]), max(weight.shape[-2:])].append((weight, update))
+    def muon_step(self, group: dict[str, Any]) -> None:
+        for weights in group_by_shape(group["params"]):
+            # Where a matrix is split among processes, each gathers the whole of it, and keeps its own rows.
+            directions = [gather_full(self.with_momentum(weight, group["betas"][0])) for weight in weights]
+            for weight, update in zip(weights, orthogonalize_alike(directions, self.muon_dtype), strict=True):
+                size = 0.2 * math.sqrt(max(weight.shape[-2:]))  # of a typical AdamW update, so one rate serves both
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.add_(shard_like(update, weight), alpha=-group["lr"] * size)
+                weight.grad = None  # so AdamW passes over it
 
-        for (rows, columns), members in by_shape.items():
-            size = 0.2 * math.sqrt(columns)  # the size of a typical AdamW update, so one learning rate serves both
-            count = max(1, STACKED // (rows * columns))
-            for some in (members[start : start + count] for start in range(0, len(members), count)):
-                # It takes whole matrices. Where they are split, each process gathers them and keeps its own rows.
-                # A weight of more dimensions, such as several experts', is a stack of matrices.
-                whole = [gather_full(update) for _, update in some]
-                wide = [(each if each.shape[-2] == rows else each.mT).reshape(-1, rows, columns) for each in whole]
-                updates = orthogonalize(torch.cat(wide).to(self.muon_dtype)).split([len(each) for each in wide])
-                for (weight, _), update in zip(some, updates, strict=True):
-                    update = (update if weight.shape[-2] == rows else update.mT).reshape(weight.shape)
-                    weight.mul_(1 - rate * weight_decay).add_(shard_like(update, weight), alpha=-rate * size)
+    def with_momentum(self, weight: Tensor, momentum: float) -> Tensor:
+        """A moving average of the weight's gradients, with Nesterov's look-ahead."""
+        assert weight.grad is not None
+        state = self.state[weight]
+        if not state:
+            state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))  # AdamW's loader needs a step
+        state["momentum"].lerp_(weight.grad, 1 - momentum)
+        return weight.grad.lerp(state["momentum"], momentum)
+
+
+def group_by_shape(weights: list[Tensor]) -> Iterator[list[Tensor]]:
+    by_shape = defaultdict(list)
+    for weight in weights:
+        if weight.grad is not None:
+            by_shape[tuple(sorted(weight.shape[-2:]))].append(weight)
+    for (rows, columns), alike in by_shape.items():
+        count = max(1, STACKED // (rows * columns))
+        for start in range(0, len(alike), count):
+            yield alike[start : start + count]
 
 
 def make_optimizer(model: nn.Module, optim: ResolvedOptim, precision: str) -> MuonAdamW:
     """Muon suits the matrices inside the blocks. Embeddings, the output layer and norms always get AdamW."""
-    hidden, tables, vectors = list[Tensor](), list[Tensor](), list[Tensor]()
-    for path, weight in model.named_parameters():
-        if weight.requires_grad:
-            (vectors if weight.ndim < 2 else hidden if ".layers." in path else tables).append(weight)
+    trained = [(name, weight) for name, weight in model.named_parameters() if weight.requires_grad]
+    vectors = [weight for _, weight in trained if weight.ndim < 2]
+    hidden = [weight for name, weight in trained if weight.ndim >= 2 and ".layers." in name]
+    tables = [weight for name, weight in trained if weight.ndim >= 2 and ".layers." not in name]
     groups: list[dict[str, Any]] = [
         {"params": hidden, "muon": optim.name == "muon"},
         {"params": tables},

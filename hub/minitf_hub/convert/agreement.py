@@ -1,15 +1,18 @@
 """How closely an export follows its original: the original generates a few texts, and both score them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
-from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast
+from transformers import PreTrainedConfig, PreTrainedModel
 
-from minitf_hub.generating.prompts import encode_prompt
-from minitf_hub.generating.sampling import GREEDY, beam_options
-from minitf_hub.translating.ctranslate2 import CTranslate2Model
-from modeling_minitf.sentences import split_sentences
+from minitf_hub.inference.engine import Engine
+from minitf_hub.inference.prompts import encode_prompt
+from minitf_hub.inference.sampling import GREEDY, beam_options
+from minitf_hub.languages import primary
+from minitf_hub.store.kinds import LANGUAGE_MODEL, TRANSLATOR, Kind, kind_of_model
+from modeling_minitf.text_sentences import split_sentences
 
 LENGTH = 24  # tokens
 SENTENCES = {
@@ -21,7 +24,7 @@ SENTENCES = {
 class Case(NamedTuple):
     input_ids: list[int]  # a source, or a prompt
     output_ids: list[int]  # the original's greedy output
-    scores: Tensor  # the original's log-probability of each of those tokens
+    scores: list[float]  # the original's log-probability of each of those tokens
 
 
 class Agreement(NamedTuple):
@@ -37,54 +40,75 @@ class Agreement(NamedTuple):
         )
 
 
-def trial_for(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast) -> list[Case]:
-    pairs = [(input_ids, greedy(model, input_ids)) for input_ids in inputs_for(model, tokenizer)]
-    return [Case(*pair, token_scores(model, *pair)) for pair in pairs]
+class TranslatorTrial:
+    def inputs(self, engine: Engine, length: int) -> list[list[int]]:
+        """For a language that we have no sentences of, they are noise."""
+        tokenizer = engine.tokenizer
+        if text := SENTENCES.get(primary(tokenizer.source_lang or "")):
+            return [tokenizer.encode(sentence, truncation=True) for sentence in split_sentences(text)]
+        return torch.randint(3, engine.model.config.source_vocab_size, (6, length)).tolist()
+
+    def greedy(self, engine: Engine, source: list[int]) -> list[int]:
+        search = engine.search(**greedy_options(engine, 1), keep_marks=False)  # CTranslate2 has no such constraint
+        [[best]] = search([source])
+        return best.ids
+
+    def scores(self, engine: Engine, source: list[int], target: list[int]) -> list[float]:
+        return engine.score_target(source, target)
 
 
-def compare(model: PreTrainedModel, trial: list[Case]) -> Agreement:
-    moves = torch.cat([token_scores(model, case.input_ids, case.output_ids) - case.scores for case in trial]).abs()
-    same = sum(greedy(model, case.input_ids) == case.output_ids for case in trial)
-    return Agreement(same, len(trial), moves.mean().item(), moves.max().item())
-
-
-def inputs_for(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast) -> list[list[int]]:
-    """A language model makes up its own. A translator from a language that we have no sentences of gets noise."""
-    torch.manual_seed(0)
-    length = max(2, min(8, model.config.max_position_embeddings // 2))
-    if not model.config.is_encoder_decoder:
-        start = torch.tensor([encode_prompt(tokenizer, "")] * 4)
+class LanguageModelTrial:
+    def inputs(self, engine: Engine, length: int) -> list[list[int]]:
+        """The model makes up its own."""
+        start = encode_prompt(engine.tokenizer, "")
         options = {"do_sample": True, "min_new_tokens": length, "max_new_tokens": length, "max_length": None}
-        return model.generate(input_ids=start, attention_mask=torch.ones_like(start), **options)[:, 1:].tolist()
-    if text := SENTENCES.get((tokenizer.source_lang or "").split("-")[0]):
-        return [tokenizer.encode(sentence, truncation=True) for sentence in split_sentences(text)]
-    return torch.randint(3, model.config.source_vocab_size, (6, length)).tolist()
+        return [engine.complete(start, lambda _: None, **options) for _ in range(4)]
+
+    def greedy(self, engine: Engine, prompt: list[int]) -> list[int]:
+        return engine.complete(prompt, lambda _: None, **greedy_options(engine, len(prompt)))
+
+    @torch.no_grad()
+    def scores(self, engine: Engine, prompt: list[int], output: list[int]) -> list[float]:
+        logits = engine.model(input_ids=torch.tensor([prompt + output[:-1]])).logits[0, -len(output) :]
+        return logits.float().log_softmax(dim=-1)[range(len(output)), output].tolist()
 
 
-def greedy(model: PreTrainedModel, input_ids: list[int]) -> list[int]:
-    ids, start = torch.tensor([input_ids]), 1 if model.config.is_encoder_decoder else len(input_ids)
-    limit = {"max_length": min(start + LENGTH, model.config.max_position_embeddings), "max_new_tokens": None}
-    plain = GREEDY.options() | beam_options(1)
-    return model.generate(input_ids=ids, attention_mask=torch.ones_like(ids), **limit, **plain)[0, start:].tolist()
+TRIALS: dict[Kind, TranslatorTrial | LanguageModelTrial] = {
+    TRANSLATOR: TranslatorTrial(),
+    LANGUAGE_MODEL: LanguageModelTrial(),
+}
 
 
-@torch.no_grad()
-def token_scores(model: PreTrainedModel, input_ids: list[int], output_ids: list[int]) -> Tensor:
-    if not model.config.is_encoder_decoder:
-        logits = model(input_ids=torch.tensor([input_ids + output_ids[:-1]])).logits[0, -len(output_ids) :]
-    elif isinstance(model, CTranslate2Model):
-        return torch.tensor(model.score(input_ids, output_ids))
-    else:
-        logits = model(input_ids=torch.tensor([input_ids]), labels=torch.tensor([output_ids])).logits[0]
-    return logits.float().log_softmax(-1)[range(len(output_ids)), output_ids]
+def greedy_options(engine: Engine, given_tokens: int) -> dict[str, Any]:
+    longest = min(given_tokens + LENGTH, engine.model.config.max_position_embeddings)
+    return GREEDY.options() | beam_options(1) | {"max_length": longest, "max_new_tokens": None}
+
+
+def cases_of(original: Engine) -> list[Case]:
+    config = original.model.config
+    trial = TRIALS[kind_of_model(config)]
+    torch.manual_seed(0)
+    cases = []
+    for input_ids in trial.inputs(original, length=max(2, min(8, config.max_position_embeddings // 2))):
+        output_ids = trial.greedy(original, input_ids)
+        cases.append(Case(input_ids, output_ids, trial.scores(original, input_ids, output_ids)))
+    return cases
+
+
+def compare(export: Engine, cases: list[Case]) -> Agreement:
+    trial = TRIALS[kind_of_model(export.model.config)]
+    moves: list[float] = []
+    for case in cases:
+        scores = trial.scores(export, case.input_ids, case.output_ids)
+        moves += [abs(ours - theirs) for ours, theirs in zip(scores, case.scores, strict=True)]
+    same = sum(trial.greedy(export, case.input_ids) == case.output_ids for case in cases)
+    return Agreement(same, len(cases), float(np.mean(moves)), float(np.max(moves)))
 
 
 def random_inputs(config: PreTrainedConfig, device: torch.device) -> dict[str, Tensor]:
     """Some fixed random tokens. The last input is the one that the causal stack reads."""
     generator, shape = torch.Generator().manual_seed(0), (4, min(12, config.max_position_embeddings))
-    sizes = {"input_ids": config.vocab_size}
-    if config.is_encoder_decoder:
-        sizes = {"input_ids": config.source_vocab_size, "decoder_input_ids": config.vocab_size}
+    sizes = {name: getattr(config, size) for name, size in kind_of_model(config).inputs.items()}
     return {name: torch.randint(size, shape, generator=generator).to(device) for name, size in sizes.items()}
 
 

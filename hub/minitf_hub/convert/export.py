@@ -9,15 +9,18 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig, PreTrainedModel, TorchAoConfig
 
-from minitf_hub.card import ENGINES, current_card, make_card, read_results
-from minitf_hub.convert.agreement import Agreement, compare, probe, trial_for
-from minitf_hub.convert.ctranslate2 import write_ctranslate2
+from minitf_hub.convert.agreement import Agreement, cases_of, compare, probe
+from minitf_hub.convert.ctranslate2_spec import write_ctranslate2
 from minitf_hub.convert.gguf import read_gguf, write_gguf
 from minitf_hub.convert.llama import write_llama
 from minitf_hub.errors import UserError, first_line, require
-from minitf_hub.files.output import new_folder
-from minitf_hub.loaded import Loaded
-from minitf_hub.loading import import_bitsandbytes, load_model, load_weights, refuse_exports
+from minitf_hub.formats.output import new_folder
+from minitf_hub.inference.engine import Engine
+from minitf_hub.inference.loading import load_any
+from minitf_hub.inference.torch_engine import TorchEngine
+from minitf_hub.store.card import ENGINES, current_card, make_card, read_results
+from minitf_hub.store.saved_model import SavedModel
+from minitf_hub.store.weights import import_bitsandbytes, load_model, load_weights
 
 EDITED = "An engine has code for fixed layers only. If the model's are edited, use --format merged or int8."
 WEIGHTS = (".safetensors", ".bin", ".gguf")
@@ -40,8 +43,10 @@ def export(
         with tempfile.TemporaryDirectory() as scratch:
             export(name, Path(scratch, "fp32"), form, base, trust=trust)
     with new_folder(folder) as stage:
-        original = refuse_exports(load_model(name, base, trust), "export")
-        tokenizer, trial = original.tokenizer, trial_for(original.model, original.tokenizer)
+        original = load_model(name, base, trust, "export")
+        original.refuse_if_exported("export")
+        tokenizer = original.tokenizer
+        cases = cases_of(TorchEngine(original.model, tokenizer))
         earlier = current_card(original, original.base or original)
         model = merged(original)
         writers: dict[str, Callable[[], Any]] = {
@@ -67,8 +72,11 @@ def export(
             "gguf": lambda: read_gguf(stage, model.config.head_dim),
             "llama": lambda: load_weights(AutoModelForCausalLM, name, stage),
         }
-        result = readers[form]() if form in readers else load_model(str(stage), trust=trust).model
-        agreement, quantized = compare(result, trial), int8 or form in ("int8", "int4")
+        if form in readers:
+            result: Engine = TorchEngine(readers[form](), tokenizer)
+        else:
+            result = load_any(str(stage), device="cpu", trust_remote_code=trust).engine
+        agreement, quantized = compare(result, cases), int8 or form in ("int8", "int4")
         if not (agreement.mean < ROUNDED if quantized else agreement.largest < EXACT):
             why = f"{agreement} {EDITED}" if form in ENGINES else agreement
             raise UserError(f"As {form}, {name} is no longer the same model, so nothing was written. {why}")
@@ -80,7 +88,7 @@ def export(
     return Exported(size, 4 * model.num_parameters(), agreement)
 
 
-def merged(loaded: Loaded) -> PreTrainedModel:
+def merged(loaded: SavedModel) -> PreTrainedModel:
     """The model as one plain model. An adapter is used up by this."""
     if not loaded.base:
         return loaded.model

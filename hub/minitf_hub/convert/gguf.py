@@ -9,9 +9,9 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel, PreT
 
 from minitf_hub.convert.llama import check_layout, llama_weights
 from minitf_hub.errors import UserError, require
-from minitf_hub.generating.generate import end_tokens
-from minitf_hub.layout import GGUF_FILE
-from minitf_hub.loaded import vocabulary_of
+from minitf_hub.inference.generation import end_tokens
+from minitf_hub.store.layout import GGUF_FILE
+from minitf_hub.store.saved_model import vocabulary_of
 
 # llama.cpp doesn't read a tokenizer's rules for splitting words. It knows some by name.
 BYTES = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}

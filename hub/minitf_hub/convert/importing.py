@@ -4,22 +4,22 @@ from pathlib import Path
 
 import torch
 
-from minitf_hub.card import make_card
 from minitf_hub.convert.agreement import random_inputs
 from minitf_hub.convert.llama import FAMILY, convert_llama, lacking_for_llama
 from minitf_hub.convert.marian import convert_marian, lacking_for_marian
 from minitf_hub.errors import UserError
-from minitf_hub.files.output import new_folder
-from minitf_hub.files.text import read_json
-from minitf_hub.loaded import Loaded
-from minitf_hub.loading import load_model
-from minitf_hub.remote import find_folder
+from minitf_hub.formats.output import new_folder
+from minitf_hub.formats.text_files import read_json
+from minitf_hub.store.card import make_card
+from minitf_hub.store.download import find_folder
+from minitf_hub.store.saved_model import SavedModel
+from minitf_hub.store.weights import load_model
 
 TOLERANCE = 1e-2  # rounding stays far below this, and a feature that was missed far above
 IMPORTERS = dict.fromkeys(FAMILY, (lacking_for_llama, convert_llama)) | {"marian": (lacking_for_marian, convert_marian)}
 
 
-def import_model(name: str, folder: Path, target_lang: str | None = None) -> tuple[Loaded, float]:
+def import_model(name: str, folder: Path, target_lang: str | None = None) -> tuple[SavedModel, float]:
     """The imported model, and the largest difference between its logits and those of transformers' own code."""
     with new_folder(folder) as stage:
         source = find_folder(name, weights=False)[0]  # so that a refusal comes before the weights are downloaded

@@ -9,11 +9,12 @@ import transformers
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from minitf_hub.errors import UserError
-from minitf_hub.generating.generate import default_generation
-from minitf_hub.generating.sampling import SAMPLED
-from minitf_hub.loaded import Loaded, load_tokenizer
-from minitf_hub.loading import load_weights
-from minitf_hub.remote import find_folder
+from minitf_hub.inference.generation import default_generation
+from minitf_hub.inference.sampling import SAMPLED
+from minitf_hub.store.download import find_folder
+from minitf_hub.store.kinds import LANGUAGE_MODEL, kind_of_model
+from minitf_hub.store.saved_model import SavedModel, load_tokenizer
+from minitf_hub.store.weights import load_weights
 from modeling_minitf import MiniTFForCausalLM, MiniTFLMConfig
 
 FAMILY = ("llama", "mistral", "qwen2", "qwen3")
@@ -26,13 +27,13 @@ SAME = (
 )
 
 
-def convert_llama(name: str, target_lang: str | None) -> tuple[Loaded, PreTrainedModel]:
+def convert_llama(name: str, target_lang: str | None) -> tuple[SavedModel, PreTrainedModel]:
     """The original, and the same as our model."""
     if target_lang:
         raise UserError(f"--target-lang is for translators, and {name} is a language model.")
     source, revision = find_folder(name)
     theirs = load_weights(transformers.AutoModelForCausalLM, name, source)
-    tokenizer, weights = load_tokenizer(source, translator=False), theirs.state_dict()
+    tokenizer, weights = load_tokenizer(source, LANGUAGE_MODEL), theirs.state_dict()
     config = convert_config(theirs.config, bias=any(key.endswith(".bias") for key in weights))
     with torch.device("meta"):
         ours = MiniTFForCausalLM(config)
@@ -43,7 +44,7 @@ def convert_llama(name: str, target_lang: str | None) -> tuple[Loaded, PreTraine
     chats, ends = bool(tokenizer.chat_template), theirs.generation_config.eos_token_id
     ours.generation_config = default_generation(config, chats, ends)
     tokenizer.sanitize_control_tokens = True
-    return Loaded(theirs, tokenizer, name, source, revision), ours
+    return SavedModel(theirs, tokenizer, name, source, revision), ours
 
 
 def lacking_for_llama(folder: Path, stored: dict[str, Any]) -> dict[str, bool]:
@@ -61,7 +62,9 @@ def lacking_for_llama(folder: Path, stored: dict[str, Any]) -> dict[str, bool]:
 
 
 def convert_config(config: PreTrainedConfig, bias: bool) -> MiniTFLMConfig:
-    layer_types = getattr(config, "layer_types", None) or ["sliding_attention"] * (config.model_type == "mistral")
+    layer_types = getattr(config, "layer_types", None) or (
+        ["sliding_attention"] if config.model_type == "mistral" else []
+    )
     rope = config.rope_parameters
     return MiniTFLMConfig(
         **{name: getattr(config, name) for name in SAME},
@@ -77,7 +80,7 @@ def convert_config(config: PreTrainedConfig, bias: bool) -> MiniTFLMConfig:
 
 def check_layout(config: PreTrainedConfig, form: str, *more: str) -> None:
     """`more` are further options that must have their defaults."""
-    if config.is_encoder_decoder:
+    if kind_of_model(config) is not LANGUAGE_MODEL:
         raise UserError(f"{form} is for language models, and this is a translator. Use --format ctranslate2.")
     llama = MiniTFLMConfig()
     if other := [
@@ -99,7 +102,7 @@ def llama_weights(model: PreTrainedModel) -> dict[str, torch.Tensor]:
 def write_llama(model: PreTrainedModel, folder: Path) -> None:
     """A folder for transformers' own Llama or, with QK-norm, its Qwen3. It holds no code."""
     ours, stretch = model.config, getattr(model.config, "llama3_rope", None)
-    check_layout(ours, "--format llama", *["bias"] * ours.qk_norm)
+    check_layout(ours, "--format llama", *(["bias"] if ours.qk_norm else []))
     weights = llama_weights(model)
     config = (transformers.Qwen3Config if ours.qk_norm else transformers.LlamaConfig)(
         **{name: getattr(ours, name) for name in SAME} | {"tie_word_embeddings": "lm_head.weight" not in weights},

@@ -12,12 +12,12 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 from transformers import PreTrainedModel
 
 from minitf_hub.errors import UserError, require
-from minitf_hub.files.languages import SIDES, from_flag, language_declared, same_language
-from minitf_hub.loaded import Loaded
-from minitf_hub.loading import load_weights
-from minitf_hub.remote import find_folder
+from minitf_hub.languages import SIDES, from_flag, language_declared, same_language
+from minitf_hub.store.download import find_folder
+from minitf_hub.store.saved_model import SavedModel
+from minitf_hub.store.weights import load_weights
 from modeling_minitf import MiniTFConfig, MiniTFForConditionalGeneration, MiniTFTokenizer
-from modeling_minitf.protected import script_of
+from modeling_minitf.text_protected import script_of
 
 ACTIVATIONS = {"swish": "silu", "silu": "silu", "relu": "relu", "gelu": "gelu"}
 NAMES = {  # Marian's, and ours
@@ -49,7 +49,7 @@ def lacking_for_marian(folder: Path, stored: dict[str, Any]) -> dict[str, bool]:
     }
 
 
-def convert_marian(name: str, target_lang: str | None) -> tuple[Loaded, PreTrainedModel]:
+def convert_marian(name: str, target_lang: str | None) -> tuple[SavedModel, PreTrainedModel]:
     """The original with our tokenizer, and the same as our model."""
     source, revision = find_folder(name, more=["*.spm"])
     if pickled := not any(source.glob("*.safetensors")):
@@ -83,7 +83,7 @@ def convert_marian(name: str, target_lang: str | None) -> tuple[Loaded, PreTrain
     ours.generation_config.max_length = ours.generation_config.max_length or config.max_position_embeddings
     tokenizer.model_max_length = config.max_position_embeddings
     tokenizer.bos_token = tokenizer.convert_ids_to_tokens(config.decoder_start_token_id)
-    return Loaded(theirs, tokenizer, name, source, revision), ours
+    return SavedModel(theirs, tokenizer, name, source, revision), ours
 
 
 def convert_tokenizer(name: str, folder: Path, wanted: str | None) -> MiniTFTokenizer:

@@ -9,10 +9,10 @@ from safetensors import safe_open
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.llama_cpp import TEXTS, compare
-from minitf_hub.convert import ctranslate2
+from minitf_hub.convert import ctranslate2_spec as ctranslate2
 from minitf_hub.convert.export import export
 from minitf_hub.errors import UserError
-from minitf_train.data.tokenizer import character_vocabulary
+from minitf_train.data.vocabulary import character_vocabulary
 
 from running import TINY_LM, minitf, results_of, without_our_package
 from stand_in_hub import USER

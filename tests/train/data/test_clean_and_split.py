@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from minitf_hub.corpus.pairs import Corpus, Pair
 from minitf_hub.errors import UserError
-from minitf_hub.files.drops import Drops
-from minitf_hub.files.pairs import Corpus, Pair
-from minitf_train.data.clean import clean
+from minitf_hub.formats.drops import Drops
 from minitf_train.data.split import linked_groups, sentence_keys, split
 from minitf_train.recipes.schema import Split
+from minitf_train.tasks.translation.cleaning import clean
 
 from running import minitf
 from samples import ROWS, pairs_of, read, save, tsv

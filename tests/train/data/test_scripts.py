@@ -1,8 +1,8 @@
 import pytest
 
-from minitf_train.data.text import Text
 from minitf_train.recipes.request import requested_recipe
-from minitf_train.tasks.translation import TranslationTask
+from minitf_train.tasks.language_model.text import Text
+from minitf_train.tasks.translation.translation_task import TranslationTask
 
 from samples import save, tsv
 
@@ -32,5 +32,5 @@ def test_traditional_targets_stay_so_unless_a_flag_says_otherwise_and_conversion
 
 def test_tatoebas_chinese_is_simplified_for_a_language_model(monkeypatch):
     rows = tsv([("1", SIMPLIFIED, "2", "A."), ("3", TRADITIONAL, "4", "B.")])
-    monkeypatch.setattr("minitf_hub.files.tatoeba.read_asset", lambda name: rows)
+    monkeypatch.setattr("minitf_hub.corpus.tatoeba.read_asset", lambda name: rows)
     assert list(Text(["tatoeba:zh"], (), None, "data").documents()) == [SIMPLIFIED]

@@ -12,7 +12,7 @@ from transformers import AutoTokenizer
 
 from minitf_train import loop
 from minitf_train.doctor.curve_checks import instability
-from modeling_minitf import attention, stack
+from modeling_minitf import attention, masks
 
 from running import QUICK, TINY, TINY_LM, metrics_of, minitf, snapshot
 from toy import toy_pairs, write_pairs
@@ -150,11 +150,9 @@ def test_a_leak_stops_training_before_it_starts_and_is_found_in_a_finished_run(
 ):
     if slip == "the mask is never applied":
         eager = attention.eager_attention
-        monkeypatch.setattr(
-            attention, "eager_attention", lambda m, q, k, v, mask, **rest: eager(m, q, k, v, None, **rest)
-        )
+        monkeypatch.setattr(attention, "eager_attention", lambda m, q, k, v, mask, **rest: eager(m, q, k, v, 0, **rest))
     else:
-        monkeypatch.setattr(stack, "create_causal_mask", lambda *_, **__: torch.zeros(1, 1, 1, 1))
+        monkeypatch.setattr(masks, "causal_mask", lambda *_: torch.tensor(True))
     for flags in (("--data", toy_file, *TINY), ("--data", text_file, *TINY_LM)):
         minitf("train", "--steps", 2, *flags).refused("causal-mask-leaks")
     monkeypatch.setattr("modeling_minitf.fingerprint.agrees", lambda *_: True)  # as if it had been trained so

@@ -81,7 +81,8 @@ def run(argv: list[str]) -> None:
 
     options = parse(name, arguments)
     start(name, options if isinstance(options, dict) else vars(options))
-    import_module(f"minitf_train.cli.{name}{'_' * iskeyword(name)}").run(options)
+    module = f"{name}_" if iskeyword(name) else name
+    import_module(f"minitf_train.cli.{module}").run(options)
 
 
 def fail(message: str, status: int = 1) -> int:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 from minitf_hub.console import say, show
 from minitf_hub.errors import UserError
-from minitf_hub.files.text import BLOCK, Decoder, lines_of
-from minitf_hub.generating.language_model import Conversation, load_language_model, set_seed
-from minitf_hub.generating.retrieval import index_folder
+from minitf_hub.formats.text_files import decode, split_lines
+from minitf_hub.inference.conversation import Conversation
+from minitf_hub.inference.language_model import set_seed
+from minitf_hub.inference.loading import load_language_model
+from minitf_hub.inference.retrieval import index_folder
 from minitf_train.cli import from_argument
 from minitf_train.cli.flags import Chat
 
@@ -39,8 +41,7 @@ def run(options: Chat) -> None:
 
 def given(options: Chat) -> list[str]:
     if options.message is None:
-        blocks = iter(lambda: sys.stdin.buffer.read(BLOCK), b"")
-        return list(lines_of(Decoder("the input", options.encoding)(blocks), "the input"))
+        return split_lines(decode(sys.stdin.buffer.read(), "the input", options.encoding))
     if not options.message.strip():
         raise UserError("The message is empty. Leave it out to chat line by line.")
     return [from_argument(options.message)]

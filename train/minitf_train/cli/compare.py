@@ -2,7 +2,7 @@
 
 from minitf_hub.console import say, show
 from minitf_hub.errors import UserError
-from minitf_hub.files.output import write_new
+from minitf_hub.formats.output import write_new
 from minitf_train.cli.flags import Compare
 from minitf_train.doctor.comparison import Comparison
 from minitf_train.doctor.examination import read_run

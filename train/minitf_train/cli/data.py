@@ -7,12 +7,12 @@ from itertools import chain
 import numpy as np
 
 from minitf_hub.console import say, show
+from minitf_hub.corpus.pairs import Hints, read_corpus
 from minitf_hub.errors import UserError
-from minitf_hub.files.drops import Drops
-from minitf_hub.files.output import write_new, write_tsv
-from minitf_hub.files.pairs import Hints, read_corpus
+from minitf_hub.formats.drops import Drops
+from minitf_hub.formats.output import write_new, write_tsv
 from minitf_train.cli.flags import Data
-from minitf_train.data.clean import clean
+from minitf_train.tasks.translation.cleaning import clean
 
 PERCENTILES = (50, 90, 99, 100)
 SAMPLES = 5
@@ -59,30 +59,25 @@ def show_pairs(options: Data) -> None:
 
 
 def show_text(options: Data) -> None:
-    from minitf_train.data.text import Text
+    from minitf_train.tasks.language_model.text import Text
 
     text = Text(options.sources, options.columns or (), options.encoding, "data")
-    facts = {"documents": len(text.spool), "characters": text.characters, "bytes": text.bytes}
-    samples = text.spool[:: (facts["documents"] - 1) // SAMPLES + 1]
+    facts = {"documents": len(text.stored), "characters": text.characters, "bytes": text.bytes}
+    samples = text.stored[:: (facts["documents"] - 1) // SAMPLES + 1]
     show_records(
         options, facts, Drops(), ({"text": each} for each in text.documents()), [each[:200] for each in samples]
     )
 
 
 def show_instructions(options: Data) -> None:
-    from minitf_train.data.instructions import read_instructions
+    from minitf_train.tasks.instruction.dialogues import read_instructions
 
     data = read_instructions(options.sources, options.columns or (), options.encoding, "data")
     conversations, drops = data.conversations, data.drops
     if reasoned := data.count_reasoning():
         say(f"{reasoned:,} answers have a reasoning_content. It is left out, unless the model's chat template uses it.")
     chosen = conversations[:: (len(conversations) - 1) // SAMPLES + 1]
-    samples = [
-        "\n".join(
-            f"{turn['role']}{' (not learned)' * ('weight' in turn)}: {turn['content'][:200]}" for turn in each.messages
-        )
-        for each in chosen
-    ]
+    samples = ["\n".join(map(turn_as_line, each.messages)) for each in chosen]
     show_records(
         options,
         {"conversations": len(conversations)},
@@ -90,6 +85,11 @@ def show_instructions(options: Data) -> None:
         ({"messages": each.messages} for each in conversations),
         samples,
     )
+
+
+def turn_as_line(turn: dict[str, str]) -> str:
+    note = " (not learned)" if "weight" in turn else ""
+    return f"{turn['role']}{note}: {turn['content'][:200]}"
 
 
 def show_records(

@@ -1,10 +1,9 @@
 """`minitf doctor`."""
 
 import json
-from dataclasses import asdict
 
 from minitf_hub.console import say
-from minitf_hub.files.output import write_new
+from minitf_hub.formats.output import write_new
 from minitf_train.cli.flags import Doctor
 from minitf_train.doctor.examination import examine, model_so_far, read_run
 from minitf_train.doctor.finding import describe
@@ -21,7 +20,7 @@ def run(options: Doctor) -> None:
     if options.output:
         write_new(options.output, render_report(found, findings).encode())
     if options.json:
-        report = {"ended": bool(found.results), "step": step, "findings": [asdict(finding) for finding in findings]}
+        report = {"ended": bool(found.results), "step": step, "findings": [finding.as_json() for finding in findings]}
         print(json.dumps(report, ensure_ascii=False, indent=2))
     else:
         print(describe(findings))

@@ -7,21 +7,23 @@ from typing import Any
 
 from minitf_hub import load
 from minitf_hub.console import say
+from minitf_hub.corpus.pairs import Hints, read_corpus
 from minitf_hub.errors import UserError
-from minitf_hub.files.output import write_tsv
-from minitf_hub.files.pairs import Hints, read_corpus
-from minitf_hub.generating.prompts import add_chat_template
-from minitf_hub.loaded import Loaded
-from minitf_hub.translating.translator import Translator
+from minitf_hub.formats.output import write_tsv
+from minitf_hub.inference.prompts import add_chat_template
+from minitf_hub.inference.translator import Translator
+from minitf_hub.store.saved_model import SavedModel
 from minitf_train.cli.flags import Evaluate
-from minitf_train.contamination import contamination_note
-from minitf_train.data.clean import scorable
-from minitf_train.data.instructions import InstructionDataset, holds_instructions, read_instructions
-from minitf_train.data.text import Text
-from minitf_train.scoring import bleu_for, score_translations
-from minitf_train.tasks.instruction import InstructionTask
-from minitf_train.tasks.language_model import LONGEST_EXAMPLE, LanguageModelTask, Span, hold_out
-from minitf_train.tasks.translation import TranslationTask
+from minitf_train.doctor.contamination import contamination_note
+from minitf_train.tasks.causal import LONGEST_EXAMPLE
+from minitf_train.tasks.instruction.dialogues import holds_instructions, read_instructions
+from minitf_train.tasks.instruction.instruction_dataset import InstructionDataset
+from minitf_train.tasks.instruction.instruction_task import InstructionTask
+from minitf_train.tasks.language_model.lm_task import LanguageModelTask, Stretch, hold_out
+from minitf_train.tasks.language_model.text import Text
+from minitf_train.tasks.translation.cleaning import scorable
+from minitf_train.tasks.translation.scoring import bleu_for, score_translations
+from minitf_train.tasks.translation.translation_task import TranslationTask
 
 Scored = tuple[dict[str, Any], str]  # the scores, and the same in words
 
@@ -33,7 +35,7 @@ def run(options: Evaluate) -> None:
     if isinstance(loaded, Translator):
         scores, summary = score_translator(loaded, options)
     else:
-        scores, summary = score_language_model(loaded, options)
+        scores, summary = score_language_model(loaded.saved, options)
     print(json.dumps(scores, indent=2) if options.json else summary)
 
 
@@ -42,7 +44,7 @@ def score_translator(loaded: Translator, options: Evaluate) -> Scored:
     corpus = read_corpus(options.data, Hints(loaded.languages, options.columns or (), options.encoding), "test")
     pairs = scorable(corpus)
     say(corpus)
-    warn_if_trained_on(loaded, "translate", options, pairs)
+    warn_if_trained_on(loaded.saved, "translate", options, pairs)
     translations = loaded.translate((pair.source for pair in pairs), beams=options.beams)
     scores = score_translations(pairs, translations, loaded.tokenizer) | {"left_out": len(corpus.pairs) - len(pairs)}
     if options.output:
@@ -59,7 +61,7 @@ def score_translator(loaded: Translator, options: Evaluate) -> Scored:
     return scores, "\n".join([*lines, f"BLEU {scores['bleu_signature']}", f"chrF {scores['chrf_signature']}"])
 
 
-def score_language_model(loaded: Loaded, options: Evaluate) -> Scored:
+def score_language_model(loaded: SavedModel, options: Evaluate) -> Scored:
     if options.output or options.beams:
         raise UserError(f"--output and --beams are for translators, and {options.model} is a language model.")
     model, tokenizer, columns = loaded.model, loaded.tokenizer, options.columns or ()
@@ -75,12 +77,12 @@ def score_language_model(loaded: Loaded, options: Evaluate) -> Scored:
         scores = InstructionTask().score(loaded, answers)[0]
         return scores, InstructionTask().summarise(scores)
     with tempfile.TemporaryDirectory() as scratch:
-        text = Span(Text(options.data, columns, options.encoding, "test"))
+        text = Stretch(Text(options.data, columns, options.encoding, "test"))
         warn_if_trained_on(loaded, "lm", options, text)
         scores = LanguageModelTask().score(loaded, hold_out(text, tokenizer, Path(scratch, "test.tokens"), context))[0]
     return scores, LanguageModelTask().summarise(scores)
 
 
-def warn_if_trained_on(loaded: Loaded, task: str, options: Evaluate, given: object) -> None:
+def warn_if_trained_on(loaded: SavedModel, task: str, options: Evaluate, given: object) -> None:
     if note := contamination_note(loaded, task, options.data, given):
         say(note)

@@ -3,9 +3,9 @@
 import io
 
 from minitf_hub import load
+from minitf_hub.apps.drawing import draw_attention
 from minitf_hub.errors import UserError
-from minitf_hub.files.output import write_new
-from minitf_hub.web.drawing import draw_attention
+from minitf_hub.formats.output import write_new
 from minitf_train.cli import from_argument
 from minitf_train.cli.flags import Explain
 

@@ -2,7 +2,7 @@
 
 from minitf_hub.convert.export import export
 from minitf_hub.errors import UserError, command
-from minitf_hub.layout import GGUF_FILE, first_use
+from minitf_hub.store.layout import GGUF_FILE, first_use
 from minitf_train.cli.flags import Export
 
 

@@ -1,6 +1,5 @@
 """The flags of each command, and how they are read. A field's comment is its help."""
 
-import argparse
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,7 +8,7 @@ import tyro
 from tyro.conf import Positional, arg
 
 from minitf_hub.errors import UserError
-from minitf_hub.generating.sampling import GREEDY, SAMPLED, Sampling
+from minitf_hub.inference.sampling import GREEDY, SAMPLED, Sampling
 from minitf_train.recipes.request import starting_recipe
 from minitf_train.recipes.schema import Columns, Recipe, Sources
 
@@ -37,6 +36,17 @@ class Train(Recipe):
     push_to_hub: Annotated[str | None, arg(metavar="REPO")] = None  # Upload the result. A new repo is private.
     public: bool = False  # With --push-to-hub: make a new repo public, or upload to one that is.
     report_to: tuple[Literal["tensorboard", "wandb", "trackio"], ...] = ()  # Also send the curves to these.
+
+
+@dataclass(frozen=True)
+class RecipeChoice:
+    """Those of `Train`'s flags that say which recipe the others go on top of."""
+
+    recipe: str | None = None
+    base: Annotated[str | None, arg(name="from")] = None
+    output_dir: Path | None = None
+    resume: bool = False
+    lora: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -221,23 +231,16 @@ def parse(command: str, arguments: list[str]) -> Any:
 def read_flags(kind: type, command: str, arguments: list[str], default: object = tyro.MISSING_NONPROP) -> Any:
     # `--data a --data b` would otherwise drop `a` without a word.
     flags = flags_in(arguments)
-    for repeated in {"--data", "--valid", "--test", "--memory"}.intersection(
-        flag for flag in flags if flags.count(flag) > 1
-    ):
-        raise UserError(f"{repeated} is given twice. List all the sources after one: {repeated} a.tsv b.tsv")
+    for flag in ("--data", "--valid", "--test", "--memory"):
+        if flags.count(flag) > 1:
+            raise UserError(f"{flag} is given twice. List all the sources after one: {flag} a.tsv b.tsv")
     config = (tyro.conf.DisallowNone,) if command == "train" else (tyro.conf.DisallowNone, tyro.conf.FlagCreatePairsOff)
     return tyro.cli(kind, args=arguments, default=default, prog=f"minitf {command}", config=config)
 
 
 def parse_train(arguments: list[str]) -> dict[str, Any]:
     """The arguments of `train()`. Flags go on top of a recipe, so the few that choose the recipe are read first."""
-    chooser = argparse.ArgumentParser("minitf train", add_help=False, allow_abbrev=False)
-    chooser.add_argument("--recipe")
-    chooser.add_argument("--from", dest="base")
-    chooser.add_argument("--output-dir", "--output_dir", type=Path)
-    chooser.add_argument("--resume", action="store_true")
-    chooser.add_argument("--lora", action="store_true")
-    chosen = chooser.parse_known_args(arguments)[0]
+    chosen, _ = tyro.cli(RecipeChoice, args=arguments, prog="minitf train", return_unknown_args=True, add_help=False)
     start = starting_recipe(chosen.recipe, bool(chosen.base), chosen.lora, chosen.resume, chosen.output_dir)[1]
 
     default = replace(Train(**vars(start)), minutes=None, epochs=None, steps=None)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from minitf_hub.console import show
 from minitf_hub.errors import UserError
-from minitf_hub.files.output import write_new
-from minitf_hub.files.text import read_text, split_lines
-from minitf_hub.generating.generate import generate_many
-from minitf_hub.generating.language_model import load_language_model, set_seed
-from minitf_hub.generating.prompts import encode_prompt
-from minitf_hub.generating.sampling import Sampling
-from minitf_hub.loaded import Loaded
+from minitf_hub.formats.output import write_new
+from minitf_hub.formats.text_files import read_text, split_lines
+from minitf_hub.inference.generation import generate_many
+from minitf_hub.inference.language_model import LanguageModel, set_seed
+from minitf_hub.inference.loading import load_language_model
+from minitf_hub.inference.prompts import encode_prompt
+from minitf_hub.inference.sampling import Sampling
 from minitf_train.cli import from_argument, refuse_file_names
 from minitf_train.cli.flags import Generate
 
@@ -37,7 +37,7 @@ def run(options: Generate) -> None:
     print()
 
 
-def continue_file(loaded: Loaded, file: Path, encoding: str | None, sampling: Sampling) -> str:
+def continue_file(loaded: LanguageModel, file: Path, encoding: str | None, sampling: Sampling) -> str:
     """A line of JSON for each line of the file."""
     prompts, context = split_lines(read_text(file, encoding)), loaded.model.config.max_position_embeddings
     encoded = []
@@ -48,6 +48,6 @@ def continue_file(loaded: Loaded, file: Path, encoding: str | None, sampling: Sa
                 raise UserError(f"{len(encoded[-1]):,} tokens leave no room in the model's {context:,}. Shorten it.")
         except UserError as error:
             raise UserError(f"{file}, line {number}: {error}") from None
-    generations = zip(prompts, generate_many(loaded.model, loaded.tokenizer, encoded, sampling), strict=True)
+    generations = zip(prompts, generate_many(loaded.engine, encoded, sampling), strict=True)
     records = ({"prompt": prompt, "text": each.text, "finished": each.finished} for prompt, each in generations)
     return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)

@@ -1,7 +1,7 @@
 """`minitf import`."""
 
 from minitf_hub.convert.importing import import_model
-from minitf_hub.layout import first_use
+from minitf_hub.store.layout import first_use
 from minitf_train.cli.flags import Import
 
 

@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 
 from minitf_hub.console import say
 from minitf_hub.errors import UserError, require
-from minitf_hub.generating.sampling import beam_options
-from minitf_hub.translating.memory import Memory
-from minitf_hub.translating.translator import Translator, WrongWayRound, load_translator
+from minitf_hub.inference.loading import load_translator
+from minitf_hub.inference.memory import Memory
+from minitf_hub.inference.sampling import beam_options
+from minitf_hub.inference.translator import Translator, WrongWayRound
 from minitf_train.cli.flags import Serve
 
 T = TypeVar("T")
@@ -25,7 +26,7 @@ def run(options: Serve) -> None:
     if not options.models or not 0 <= options.port < 2**16:
         raise UserError("Name at least one model, and a --port up to 65535: minitf serve runs/translate --port 5000")
     uvicorn, _, _ = (require(name, "serve") for name in ("uvicorn", "fastapi", "python_multipart"))
-    from minitf_hub.web.server import LOOPBACK, make_app
+    from minitf_hub.apps.server import LOOPBACK, make_app
 
     if options.host not in LOOPBACK and not api_key:
         raise UserError(f"Other machines can reach --host {options.host}, so it needs a key. Set MINITF_API_KEY.")

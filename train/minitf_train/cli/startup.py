@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from minitf_hub.corpus.sources import check_sources
 from minitf_hub.errors import UserError
-from minitf_hub.files.output import check_output
-from minitf_hub.files.sources import check_sources
-from minitf_hub.layout import check_model_name, is_export
+from minitf_hub.formats.output import check_output
+from minitf_hub.store.layout import check_model_name, is_export
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 RUN_EXPORTS = ("translate", "generate", "chat", "serve")
@@ -29,26 +29,13 @@ def start(command: str, flags: dict[str, Any]) -> None:
     for name in (models := given("model", "models")):
         check_model_name(name)
     check_sources(given("data", "sources", "memory"))
-    for path in (
-        path for path in given("input", "glossary", "docs", "run", "runs") if not Path(path).expanduser().exists()
-    ):
-        raise UserError(f"{path}: no such file or folder.")
+    for path in given("input", "glossary", "docs", "run", "runs"):
+        if not Path(path).expanduser().exists():
+            raise UserError(f"{path}: no such file or folder.")
     check_output(flags.get("output"))
-    if (
-        command in RUN_EXPORTS
-        and models
-        and all(map(is_export, models))
-        and not flags.get("base")
-        and flags["device"] in (None, "cpu")
-    ):
-        hide_torch()
-
-
-def hide_torch() -> None:
-    """transformers and our model's package import it wherever it is installed, which takes five seconds."""
-    if "torch" not in sys.modules:
-        sys.modules["torch"] = None  # type: ignore[assignment]
-        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    only_exports = command in RUN_EXPORTS and models and all(map(is_export, models)) and not flags.get("base")
+    if only_exports and "modeling_minitf" not in sys.modules:
+        os.environ["MINITF_TEXT_ONLY"] = "1"  # or our model's package would import torch, which takes five seconds
 
 
 def reuse_memory() -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from minitf_hub.console import is_main_process, show
 from minitf_hub.errors import command
-from minitf_hub.layout import ADAPTER_CONFIG, first_use
+from minitf_hub.store.layout import ADAPTER_CONFIG, first_use
 from minitf_train import train
 from minitf_train.folder import REPORT_FILE
 
@@ -13,7 +13,7 @@ def run(arguments: dict[str, Any]) -> None:
     finished = train(**arguments)
     if not is_main_process():
         return
-    from minitf_train.tasks import TASKS  # not at the top, since it imports torch
+    from minitf_train.tasks.by_name import TASKS
 
     folder, steps = finished.folder, [first_use(finished.folder)]
     if (folder / ADAPTER_CONFIG).exists():

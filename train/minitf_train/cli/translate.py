@@ -10,16 +10,16 @@ from itertools import chain
 
 from minitf_hub.console import say, stop_requests
 from minitf_hub.errors import UserError
-from minitf_hub.files.formats import unpacked_name
-from minitf_hub.files.output import create, write_new
-from minitf_hub.files.text import arriving_lines, check_lines, read_bytes, read_text, split_lines
-from minitf_hub.generating.sampling import beam_options
-from minitf_hub.translating.document import Document, is_doubtful
-from minitf_hub.translating.formats import refuse_structure, translator_for
-from minitf_hub.translating.translator import Translator, WrongWayRound, load_translator
+from minitf_hub.formats.document import Document, is_doubtful
+from minitf_hub.formats.output import create, write_new
+from minitf_hub.formats.registry import refuse_structure, translator_for
+from minitf_hub.formats.text_files import arriving_lines, check_lines, read_bytes, read_text, split_lines, unpacked_name
+from minitf_hub.inference.loading import load_translator
+from minitf_hub.inference.sampling import beam_options
+from minitf_hub.inference.translator import Translator, WrongWayRound
 from minitf_train.cli import from_argument, refuse_file_names
 from minitf_train.cli.flags import Translate
-from modeling_minitf.translation import Translation, direction_warning
+from modeling_minitf.text_translation import Translation, direction_warning
 
 # Enough to sort into even batches, and little enough that output starts soon, and that Ctrl-C needn't wait long.
 CHUNK_TEXTS, CHUNK_CHARACTERS = 1000, 20_000

@@ -1,1 +1,1 @@
-"""From records to batches: clean, split, tokenize, batch."""
+"""What the tasks share on the way from records to batches: splitting, vocabularies and batching."""

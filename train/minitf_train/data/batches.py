@@ -13,6 +13,8 @@ from modeling_minitf.loss import IGNORE
 
 TOKEN = np.dtype("<i4")  # in a file
 
+Inputs = dict[str, Tensor]  # the arguments of a model's `forward`
+
 
 class Dataset(Protocol):
     """A batch is an array of rows, which only the dataset itself can read."""

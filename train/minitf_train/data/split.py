@@ -9,11 +9,11 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from minitf_hub.corpus.pairs import Pair
 from minitf_hub.errors import UserError
-from minitf_hub.files.drops import HELD_OUT, Drops
-from minitf_hub.files.pairs import Pair
-from minitf_hub.files.spool import subset, take
-from minitf_train.data.clean import folding_for
+from minitf_hub.formats.arrow_rows import subset, take
+from minitf_hub.formats.drops import HELD_OUT, Drops
+from minitf_train.data.scripts import folding_for
 from minitf_train.recipes.schema import Split
 
 MIN_EXAMPLES = 20
@@ -85,7 +85,7 @@ def without(
     examples: Sequence[Example], held_out: Sequence[Example], keys: Keys[Example], drops: Drops
 ) -> Sequence[Example]:
     taken = {key for example in held_out for key in keys(example)}
-    return drops.sift(examples, lambda example: None if taken.isdisjoint(keys(example)) else HELD_OUT)
+    return drops.filter(examples, lambda example: None if taken.isdisjoint(keys(example)) else HELD_OUT)
 
 
 def share_in(train: Sequence[Example], given: Sequence[Example], keys: Keys[Example]) -> float:
@@ -106,7 +106,8 @@ def linked_groups(examples: Sequence[Example], keys: Keys[Example], largest: int
         return zlib.crc32(key.encode()) << 32 | hash(key) % 2**32
 
     codes = np.frombuffer(array("Q", (code(key) for example in examples for key in keys(example))), np.uint64)
-    order, width = codes.argsort(), len(codes) // max(1, len(examples))
+    order = codes.argsort()
+    width = len(codes) // max(1, len(examples))  # keys for each example
     finished = np.zeros(len(examples), bool)
     for slot in order:
         group = [int(slot) // width]
@@ -119,4 +120,5 @@ def linked_groups(examples: Sequence[Example], keys: Keys[Example], largest: int
         members = {} if too_large else dict(zip(sorted(group), take(examples, sorted(group)), strict=True))
         if too_large or code(min(key for each in members.values() for key in keys(each))) == codes[slot]:
             finished[group] = True
-            yield from [members] * bool(members)
+            if members:
+                yield members

@@ -4,13 +4,15 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from itertools import pairwise
 from pathlib import Path
 
 import psutil
 import torch
+import transformers
 from accelerate import Accelerator, InitProcessGroupKwargs, PartialState
 from accelerate.state import AcceleratorState
 
@@ -25,6 +27,7 @@ PATIENCE = timedelta(hours=24)  # for the other processes, while the first downl
 def start_accelerator(
     precision: str, trackers: Sequence[str] = (), folder: Path | None = None, device: str | None = None
 ) -> Accelerator:
+    transformers.logging.disable_progress_bar()
     if not torch.distributed.is_initialized():  # Accelerate would keep the precision of the process's first run
         AcceleratorState._reset_state(reset_partial_state=True)
     cpu = choose_device(device or ("cpu" if launched_with_engine("CPU") else None)) == "cpu"
@@ -44,7 +47,8 @@ def start_accelerator(
     if mixed == "no" and fastest != "no" and precision == "auto":
         say(f"accelerate launch chose fp32. This hardware is faster with --mixed_precision {fastest}.")
 
-    fsdp, deepspeed = launched_with_engine("FSDP"), launched_with_engine("DEEPSPEED")
+    fsdp = launched_with_engine("FSDP")
+    deepspeed = launched_with_engine("DEEPSPEED")
     if deepspeed and cpu:  # Accelerate starts DeepSpeed only if it isn't told that it has a CPU
         os.environ.update(DS_ACCELERATOR="cpu")
         PartialState(cpu=True, timeout=PATIENCE)
@@ -62,6 +66,18 @@ def start_accelerator(
         raise UserError("FSDP needs two processes or more, and fsdp_version: 2. Start from train/launch/fsdp2.yaml.")
     advise(accelerator, fastest, launched=launched_with is not None)
     return accelerator
+
+
+@contextmanager
+def threads(workers: int | None) -> Iterator[None]:
+    """Without a number, or with 1, torch keeps the threads that it has: by default one for each core."""
+    before = torch.get_num_threads()
+    if workers and workers > 1:
+        torch.set_num_threads(min(workers, count_cores()))  # a recipe may come from a larger machine
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def bare_launcher() -> psutil.Process | None:
@@ -88,11 +104,10 @@ def fastest_precision(cpu: bool) -> str:
     return "no"
 
 
-def describe_hardware(accelerator: Accelerator, workers: int = 1) -> str:
+def describe_hardware(accelerator: Accelerator) -> str:
     device = accelerator.device
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
     threads = f", {torch.get_num_threads()} thread(s)" if device.type == "cpu" else ""
-    threads = f", {workers} workers" if workers > 1 else threads
     processes = f"{accelerator.num_processes} processes on " if accelerator.num_processes > 1 else ""
     engine = {"FSDP": ", FSDP2", "DEEPSPEED": ", DeepSpeed"}.get(accelerator.distributed_type.name, "")
     return f"{processes}{name}{engine}{threads}, {accelerator.mixed_precision.replace('no', 'fp32')}"

@@ -8,20 +8,19 @@ from accelerate import Accelerator
 from torch import Tensor
 
 from minitf_hub.errors import UserError
-from minitf_train.checkpoint import State
-from minitf_train.recipes.schema import Optim
+from minitf_train.distributed.state import OptimizerState, State
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
-def configure(accelerator: Accelerator, optimizer: torch.optim.Optimizer, optim: Optim) -> None:
+def configure(accelerator: Accelerator, optimizer: torch.optim.Optimizer, clip_norm: float) -> None:
     """DeepSpeed clips and steps inside `backward`. Our batches have no fixed number of rows, so it is told 1."""
     plugin = accelerator.state.deepspeed_plugin
     if plugin.zero_stage not in (1, 2):
         raise UserError(
             f"ZeRO stage {plugin.zero_stage} isn't supported. Use stage 2, or FSDP2 to split the weights too."
         )
-    plugin.deepspeed_config.update(train_micro_batch_size_per_gpu=1, gradient_clipping=optim.clip_norm)
+    plugin.deepspeed_config.update(train_micro_batch_size_per_gpu=1, gradient_clipping=clip_norm)
     optimizer.param_groups = [group for group in optimizer.param_groups if group["params"]]  # it can't flatten nothing
 
 
@@ -45,7 +44,7 @@ class ZeroState(State):
         for name, weight in self.trained.items():
             safe_set_full_fp32_param(weight, weights[name].to(weight.device))
 
-    def optimizer_state(self) -> dict[int, dict[str, Tensor]]:
+    def optimizer_state(self) -> OptimizerState:
         from deepspeed.utils import safe_get_full_optimizer_state
 
         step = next(iter(self.adam().state.values()))["step"].cpu()
@@ -54,7 +53,7 @@ class ZeroState(State):
             for index, weight in enumerate(self.in_order())
         }
 
-    def load_optimizer_state(self, state: dict[int, dict[str, Tensor]]) -> None:
+    def load_optimizer_state(self, state: OptimizerState) -> None:
         from deepspeed.utils import safe_set_full_optimizer_state
 
         if not state:

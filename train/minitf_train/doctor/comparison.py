@@ -14,9 +14,9 @@ from sacrebleu.significance import PairedTest
 from minitf_train.doctor.examination import RunRecord
 from minitf_train.doctor.report import draw_curves, render
 from minitf_train.recipes.request import flat_settings
-from minitf_train.scoring import bleu_for
-from minitf_train.tasks import TASKS
+from minitf_train.tasks.by_name import TASKS
 from minitf_train.tasks.task import a_few
+from minitf_train.tasks.translation.scoring import bleu_for
 
 CHANCE = 0.05  # a p-value below this counts as more than chance
 FIGURES = ("bleu", "chrf", "loss", "perplexity", "bits_per_byte")
@@ -59,7 +59,9 @@ class Comparison:
     def verdicts(self) -> list[str]:
         (first, *others), (baseline, *names) = self.runs, self.names
         lines = [verdict(first, other, baseline, name) for other, name in zip(others, names, strict=True)]
-        return lines + [SEEDS] * any(same_test(first, other) and has_bleu(first) for other in others)
+        if has_bleu(first) and any(same_test(first, other) for other in others):
+            lines.append(SEEDS)
+        return lines
 
     def __str__(self) -> str:
         blocks = []

@@ -53,17 +53,17 @@ def check_curves(
             f"{around(steps, best):.2f} to {around(steps, last):.2f}. The weights of step {best['step']:,} are kept."
         )
         dropout = min(0.5, (recipe.model.dropout or 0) + 0.1)
-        cure = f"more data, --model.dropout {dropout:g}, or a shorter run, such as --steps {best['step']}"
-        yield Finding("overfitting", evidence, "the model has begun to memorise its training data.", cure)
+        fix = f"more data, --model.dropout {dropout:g}, or a shorter run, such as --steps {best['step']}"
+        yield Finding("overfitting", evidence, "the model has begun to memorise its training data.", fix)
     elif ended and best is last and epochs < ENOUGH_EPOCHS and lowest > poor_loss * guessing:
         evidence = (
             f"The run ended after {last['step']:,} steps and {epochs:.1f} passes over the data, with the validation "
             f"loss at its lowest but still {lowest:.2f}. Guessing gives {guessing:.2f}."
         )
         amount, unit = recipe.budget
-        cure = f"--resume --{unit} {4 * amount:g}"
-        cure += "" if recipe.from_ else ", or a new run with a smaller --model.hidden-size"
-        yield Finding("too-short", evidence, "the budget ran out while the model was still learning fast.", cure)
+        fix = f"--resume --{unit} {4 * amount:g}"
+        fix += "" if recipe.from_ else ", or a new run with a smaller --model.hidden-size"
+        yield Finding("too-short", evidence, "the budget ran out while the model was still learning fast.", fix)
 
 
 def instability(log: Log, guessing: float) -> str | None:

@@ -5,36 +5,27 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
-from minitf_hub.files.output import write_atomically
-from minitf_hub.files.pairs import Pair
-from minitf_hub.files.spool import take
-from minitf_hub.files.text import read_json
+from minitf_hub.corpus.pairs import Pair
+from minitf_hub.formats.output import write_atomically
+from minitf_hub.formats.text_files import read_json
 from minitf_train.data.batches import Dataset, fixed_batches
-from minitf_train.data.pairs import PairDataset
 from minitf_train.doctor.finding import Finding
 from minitf_train.recipes.request import flag
 from minitf_train.recipes.schema import Recipe
+from minitf_train.tasks.task import Excerpt
+from minitf_train.tasks.translation.pair_dataset import PairDataset
 
-T = TypeVar("T")
-
-ROWS, QUESTIONS = 500, 16
 RARE = 5  # times in the training data
 COUNTED_TOKENS = 5_000_000  # a larger corpus has no trouble with rare tokens
 MOST_RARE, MOST_LONG, MOST_CHANGED, MOST_UNRELATED = 0.15, 0.05, 0.01, 0.15  # shares
 SHOWN, FEWEST_PAIRS = 5, 20
-
-
-class Excerpt(NamedTuple):
-    rows: Sequence[Sequence[str]]  # from training: the input, the text that the model should generate, and their place
-    questions: Sequence[Any]  # inputs from validation, as the task's `sample` takes them
-    unseen_rows: Sequence[Sequence[str]] = ()  # like `rows`, from a translator's validation pairs
 
 
 @dataclass(frozen=True)
@@ -55,11 +46,6 @@ def read_data_sample(path: Path) -> DataSample | None:
         return None
     stored = read_json(path)
     return DataSample(Excerpt(*map(stored.pop, Excerpt._fields)), **stored)
-
-
-def pick(items: Sequence[T], count: int) -> list[T]:
-    """At most `count` of them, at random but the same each time."""
-    return take(items, np.random.default_rng(0).permutation(len(items))[:count].tolist())
 
 
 def rare_share(train: Dataset, valid: Dataset) -> float | None:
@@ -131,17 +117,17 @@ def check_alignment(
     usual = float(np.quantile(rise, 0.75))
     unrelated = float((rise < usual / 6).mean())
     worst = [f"{rows[at][2]}: {sources[at][:60]}  →  {targets[at][:80]}" for at in rise.argsort()[:SHOWN]]
-    cure = "look at these rows, and at `minitf data`. Fix or remove them, or choose other --columns."
+    fix = "look at these rows, and at `minitf data`. Fix or remove them, or choose other --columns."
     if usual > (0.5 if learned else 1.5) and unrelated > MOST_UNRELATED:
         evidence = (
             f"With the sources shuffled, a good pair's loss rises by {usual:.2f}. For {unrelated:.0%} of "
             f"{len(rows):,} sampled pairs it rises by under {usual / 6:.2f}. The worst:"
         )
-        yield Finding("noisy-pairs", evidence, "rows whose two sides aren't translations of each other.", cure, worst)
+        yield Finding("noisy-pairs", evidence, "rows whose two sides aren't translations of each other.", fix, worst)
     elif learned and rise.mean() < 0.1:
         evidence = f"With the sources shuffled, the loss only goes from {right.mean():.2f} to {wrong.mean():.2f}."
         cause = "the two sides are out of step, or an edit has cut cross-attention off. The model ignores its source."
-        yield Finding("misaligned-pairs", evidence, cause, cure, worst)
+        yield Finding("misaligned-pairs", evidence, cause, fix, worst)
 
 
 @torch.no_grad()

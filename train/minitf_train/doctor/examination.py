@@ -10,12 +10,12 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
 from minitf_hub import load
-from minitf_hub.card import read_results
 from minitf_hub.errors import UserError
-from minitf_hub.files.text import read_json
-from minitf_hub.layout import RECIPE_FILE
-from minitf_hub.loaded import load_tokenizer
-from minitf_hub.loading import load_base
+from minitf_hub.formats.text_files import read_json
+from minitf_hub.store.card import read_results
+from minitf_hub.store.layout import RECIPE_FILE
+from minitf_hub.store.saved_model import load_tokenizer
+from minitf_hub.store.weights import load_base
 from minitf_train.checkpoint import read_groups, read_record
 from minitf_train.doctor.curve_checks import ENOUGH_EPOCHS, ENOUGH_STEPS, Log, check_curves
 from minitf_train.doctor.data_checks import DataSample, check_alignment, check_tokens, read_data_sample
@@ -26,9 +26,8 @@ from minitf_train.model import new_model, with_weights
 from minitf_train.monitor import read_log
 from minitf_train.recipes.request import load_resolved
 from minitf_train.recipes.schema import ResolvedRecipe
-from minitf_train.tasks import TASKS
+from minitf_train.tasks.by_name import TASKS
 from minitf_train.tasks.task import Answer
-from modeling_minitf import MiniTFConfig
 
 
 @dataclass(frozen=True)
@@ -62,19 +61,18 @@ def model_so_far(
         loaded = load(folder, device=device, trust_remote_code=trust)
         return loaded.model, loaded.tokenizer
     recipe, task = run.recipe, TASKS[run.recipe.task]
-    base = (
-        load_base(recipe.from_, read_record(folder / STATE_FILE)["identity"].get("from"), trust)
-        if recipe.from_
-        else None
-    )
-    tokenizer = base.tokenizer if base else load_tokenizer(folder / TOKENIZER, task.config_class is MiniTFConfig)
+    base_digest = read_record(folder / STATE_FILE)["identity"].get("from")
+    base = load_base(recipe.from_, base_digest, trust) if recipe.from_ else None
+    tokenizer = base.tokenizer if base else load_tokenizer(folder / TOKENIZER, task.kind)
     tokenizer.model_max_length = recipe.model.max_position_embeddings
     stored = read_groups(folder / STATE_FILE)
     return with_weights(new_model(recipe, task, tokenizer, base), stored["best"] or stored["weights"]), tokenizer
 
 
 def examine(run: RunRecord, model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast) -> list[Finding]:
-    recipe, data_sample, ended = run.recipe, run.data_sample, run.results is not None
+    recipe = run.recipe
+    data_sample = run.data_sample
+    ended = run.results is not None
     task = TASKS[recipe.task]
     seen = max((line.get("examples", 0) for line in run.log), default=0)
     epochs = seen / examples_in_epoch(run)

@@ -9,12 +9,16 @@ class Finding:
     name: str  # stable, for programs and for docs/troubleshooting.md
     evidence: str
     cause: str
-    cure: str
+    fix: str
     examples: Sequence[str] = ()
+
+    def as_json(self) -> dict[str, object]:
+        fields = {"name": self.name, "evidence": self.evidence, "cause": self.cause}
+        return fields | {"cure": self.fix, "examples": self.examples}
 
     def __str__(self) -> str:
         lines = [self.evidence, *(f"  {example}" for example in self.examples)]
-        return "\n  ".join([f"{self.name}:", *lines, f"Likely cause: {self.cause}", f"Try: {self.cure}"])
+        return "\n  ".join([f"{self.name}:", *lines, f"Likely cause: {self.cause}", f"Try: {self.fix}"])
 
 
 def describe(findings: Sequence[Finding]) -> str:

@@ -36,7 +36,7 @@ def check_causality(model: PreTrainedModel) -> Iterator[Finding]:
             f"Changing the tokens after the first {half} moved the logits of those {half} by {moved:.2g}, and not by 0 "
             f"(with {model.config._attn_implementation} attention).",
             "an edit to the model: the mask isn't made, or is made and never added to the scores.",
-            "no flag fixes this. Look at `self_context` in stack.py, and at `mask` and `is_causal` in attention.py.",
+            "no flag fixes this. Look at `causal_mask` in masks.py, and at `mask` in attention.py.",
         )
 
 

@@ -8,14 +8,14 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader
 from matplotlib.figure import Figure
 
+from minitf_hub.corpus.sources import is_local
 from minitf_hub.errors import command
-from minitf_hub.files.sources import is_local
-from minitf_hub.layout import resume_command
+from minitf_hub.store.layout import resume_command
 from minitf_train.doctor.curve_checks import Log
 from minitf_train.doctor.examination import RunRecord
 from minitf_train.doctor.finding import Finding
 from minitf_train.recipes.request import flat_settings
-from minitf_train.tasks import TASKS
+from minitf_train.tasks.by_name import TASKS
 from minitf_train.tasks.task import a_few
 
 CURVES = {
@@ -89,7 +89,7 @@ def draw_curves(logs: Sequence[Log]) -> list[str]:
             axes.plot(
                 [line["step"] for line in lines],
                 [line[key] for line in lines],
-                marker="." * (len(lines) < 50),
+                marker="." if len(lines) < 50 else "",
                 linewidth=1,
             )
         axes.set(title=title, xlabel="step")

@@ -1,1 +1,1 @@
-"""A run's settings: their schema, their TOML files, and the rule that resolves those that are left open."""
+"""A run's settings: their schema, and their TOML files."""

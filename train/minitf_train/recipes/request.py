@@ -9,13 +9,13 @@ from typing import Any
 import tomli_w
 from pydantic import TypeAdapter, ValidationError
 
+from minitf_hub.corpus.sources import is_local
 from minitf_hub.errors import UserError
-from minitf_hub.files.languages import from_flag
-from minitf_hub.files.output import write_atomically
-from minitf_hub.files.sources import is_local
-from minitf_hub.files.table import flatten
-from minitf_hub.files.text import read_text
-from minitf_hub.layout import RECIPE_FILE
+from minitf_hub.formats.output import write_atomically
+from minitf_hub.formats.table import flatten
+from minitf_hub.formats.text_files import read_text
+from minitf_hub.languages import from_flag
+from minitf_hub.store.layout import RECIPE_FILE
 from minitf_train.recipes.schema import BUDGETS, Recipe, ResolvedRecipe, applies
 
 FORMAT = 1
@@ -23,6 +23,7 @@ NAMED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml")
 # Files may move, so the sources and the base model are compared by what they hold, in `check_identity`.
 MAY_CHANGE = (
     *BUDGETS,
+    "max_epochs",
     *("data", "valid", "test", "columns", "encoding", "from"),
     *("precision", "workers", "compile", "gradient_checkpointing", "batch.micro_tokens"),
     *("model.dropout", "model.attention_dropout"),

@@ -148,12 +148,13 @@ class Recipe(Settings):
     minutes: Positive | None = None  # The budget is one of --minutes, --epochs and --steps.
     epochs: Positive | None = None
     steps: Count | None = None
+    max_epochs: Positive | None = None  # A budget in minutes also ends after this many epochs, as a fine-tune's does.
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     from_: Annotated[str | None, arg(name="from", metavar="MODEL")] = None  # Fine-tune this folder or Hub model.
     lora: bool = False  # With --from: train a small adapter, and leave the weights as they are.
     rehearsal: Annotated[float, Field(ge=0, le=100)] = 0.0  # With --from: old pairs for each new one. 0 is off.
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"  # auto is the fastest that the hardware has.
-    workers: Count | None = None  # Single-threaded CPU processes. By default one for each core. 1 uses threads instead.
+    workers: Count | None = None  # The CPU threads that share each step. By default, and with 1, one for each core.
     compile: bool | None = None  # Use torch.compile. By default, in CPU runs of 30 minutes or more.
     gradient_checkpointing: bool = False  # Use less memory by running each block twice.
     model: Model = field(default_factory=Model)

@@ -1,18 +1,21 @@
 """What the trainer asks of a task. A task reads, encodes and scores, and never calls the trainer."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
+import numpy as np
 from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerFast
 
-from minitf_hub.files.drops import Drops
-from minitf_hub.files.pairs import tidy
-from minitf_hub.loaded import Loaded
+from minitf_hub.corpus.pairs import tidy
+from minitf_hub.formats.arrow_rows import take
+from minitf_hub.formats.drops import Drops
+from minitf_hub.store.kinds import Kind
+from minitf_hub.store.saved_model import SavedModel
 from minitf_train.data.batches import Dataset
 from minitf_train.data.split import Splits
-from minitf_train.doctor.data_checks import Excerpt
 from minitf_train.recipes.schema import Recipe
 from modeling_minitf.configuration_minitf import MiniTFBaseConfig
 
@@ -21,7 +24,22 @@ H = TypeVar("H")  # a held-out split, as the task scores it
 
 Scores = dict[str, Any]
 
+ROWS = 500  # in an excerpt
+QUESTIONS = 16
 SLACK = 32  # tokens that a sample may take beyond twice its reference
+
+
+class Excerpt(NamedTuple):
+    """A little of the data, which the doctor examines."""
+
+    rows: Sequence[Sequence[str]]  # from training: the input, the text that the model should generate, and their place
+    questions: Sequence[Any]  # inputs from validation, as the task's `sample` takes them
+    unseen_rows: Sequence[Sequence[str]] = ()  # like `rows`, from a translator's validation pairs
+
+
+def pick(items: Sequence[T], count: int) -> list[T]:
+    """At most `count` of them, at random but the same each time."""
+    return take(items, np.random.default_rng(0).permutation(len(items))[:count].tolist())
 
 
 class Answer(NamedTuple):
@@ -37,7 +55,8 @@ class Answer(NamedTuple):
 
 
 def a_few(samples: Sequence[T], count: int = 5) -> Sequence[T]:
-    return samples[:: (len(samples) - 1) // count + 1 or 1]
+    """Evenly spaced, and at most `count`."""
+    return samples[:: max(1, math.ceil(len(samples) / count))]
 
 
 @dataclass(frozen=True)
@@ -61,19 +80,20 @@ class Encoded(Generic[H]):
     held_out: dict[str, H]  # `valid` and `test`, and `old` where a base model's domain is rehearsed
     counts: dict[str, int]  # of `train`, `valid` and `test`, in the task's unit
     excerpt: Excerpt
-    ending: Dataset | None = None  # `train` in the proportions that the run ends on
+    annealing_mix: Dataset | None = None  # `train` in the proportions that the run ends on
 
 
 class Task(Protocol[T, H]):
     """The methods stand in the order in which a run calls them."""
 
     config_class: type[MiniTFBaseConfig]
+    kind: Kind
     unit: str  # what the data is counted in
     legend: str  # what the scores mean, and what to hold them against
     next_step: str  # a command to suggest once a whole model is trained, with {} for its folder
     poor_loss: float  # a model whose loss is above this share of the loss of guessing has learned little
 
-    def read(self, recipe: Recipe, base: Loaded | None) -> Data[T]:
+    def read(self, recipe: Recipe, base: SavedModel | None) -> Data[T]:
         """Read, clean and split. `base` is the model to fine-tune."""
 
     def train_tokenizer(self, recipe: Recipe, data: Data[T]) -> PreTrainedTokenizerFast: ...
@@ -86,7 +106,7 @@ class Task(Protocol[T, H]):
     def defaults(self, recipe: Recipe, width: int) -> dict[str, Any]:
         """The settings that go with a width, by their dotted keys."""
 
-    def generation_config(self, recipe: Recipe, config: MiniTFBaseConfig, base: Loaded | None) -> GenerationConfig:
+    def generation_config(self, recipe: Recipe, config: MiniTFBaseConfig, base: SavedModel | None) -> GenerationConfig:
         """What a plain `model.generate` does. transformers' own default would stop after 20 tokens."""
 
     def sample(
@@ -94,7 +114,7 @@ class Task(Protocol[T, H]):
     ) -> list[Answer]:
         """The model's output for an excerpt's questions."""
 
-    def score(self, loaded: Loaded, held_out: H, with_samples: bool = False) -> tuple[Scores, list[Answer]]: ...
+    def score(self, loaded: SavedModel, held_out: H, with_samples: bool = False) -> tuple[Scores, list[Answer]]: ...
 
     def summarise(self, scores: Scores) -> str: ...
 

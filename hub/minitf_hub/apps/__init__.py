@@ -1,0 +1,1 @@
+"""The server, the demo page, and pictures of attention."""

@@ -1,0 +1,1 @@
+"""From the name of a source to pairs or records: which files, which columns, and which languages."""

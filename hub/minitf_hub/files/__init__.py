@@ -1,1 +1,0 @@
-"""Users' files, read and written. Nothing here knows a model."""

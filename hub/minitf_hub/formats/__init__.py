@@ -1,0 +1,1 @@
+"""One file for each format, with its reader beside its writer. Nothing here knows a model."""

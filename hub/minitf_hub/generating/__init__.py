@@ -1,1 +1,0 @@
-"""Using a language model: generating, chatting, and answering from documents."""

@@ -1,0 +1,1 @@
+"""Using a model: a `Translator` or a `LanguageModel`, which runs on an `Engine`."""

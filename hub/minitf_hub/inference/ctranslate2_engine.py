@@ -1,0 +1,131 @@
+"""Running a CTranslate2 export. Translating and generating don't import torch; the methods for scoring do."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from minitf_hub.devices import count_cores
+from minitf_hub.errors import UserError, first_line, require
+from minitf_hub.formats.text_files import read_json
+from minitf_hub.inference.engine import Request, complete_in_turn
+from minitf_hub.store.kinds import LANGUAGE_MODEL, TRANSLATOR, kind_of_model
+from minitf_hub.store.layout import CTRANSLATE2_CONFIG
+from minitf_hub.store.saved_model import SavedModel, check_tokenizer, load_tokenizer, vocabulary_of
+from modeling_minitf.text_translation import Generate, Hypothesis
+
+
+def load_export(name: str, folder: Path, revision: str | None = None) -> SavedModel:
+    """Its `model` is the engine."""
+    engine = CTranslate2Engine(folder)
+    check_tokenizer(name, engine.config, engine.tokenizer)
+    return SavedModel(engine, engine.tokenizer, name if revision else str(folder), folder, revision)
+
+
+class CTranslate2Engine:
+    """It is also its own `model`, with the few attributes of a transformers model that scoring and exporting use."""
+
+    device = "cpu"
+
+    def __init__(self, folder: Path) -> None:
+        library = require("ctranslate2", "export")
+        saved = read_json(folder / CTRANSLATE2_CONFIG)
+        self.model = self
+        self.config = SimpleNamespace(**saved["config"])
+        self.generation_config = SimpleNamespace(**{"eos_token_id": None} | saved["generation"])
+        self.kind = kind_of_model(self.config)
+        self.tokenizer = load_tokenizer(folder, self.kind)
+        self.tokens = vocabulary_of(self.tokenizer, self.config.vocab_size)
+        self.ids = {token: index for index, token in enumerate(self.tokens)}
+        runner = {TRANSLATOR: library.Translator, LANGUAGE_MODEL: library.Generator}[self.kind]
+        try:
+            self.engine = runner(str(folder), intra_threads=count_threads())
+        except (RuntimeError, ValueError) as error:
+            raise UserError(f"{folder} can't be loaded: {first_line(error)}.") from None
+
+    @cached_property
+    def source_tokens(self) -> list[str]:
+        return vocabulary_of(self.tokenizer.source, self.config.source_vocab_size)
+
+    def search(self, **options: Any) -> Generate:
+        return partial(self.translate, **options)
+
+    def translate(self, sources: list[list[int]], **options: Any) -> list[list[Hypothesis]]:
+        chosen: dict[str, Any] = {"num_beams": 1, "length_penalty": 1.0} | vars(self.generation_config) | options
+        limits = [chosen["max_length"] - 1] * len(sources)
+        if "max_length" not in options:
+            limits = [min(limits[0], self.tokenizer.longest_translation(len(source))) for source in sources]
+        results = self.engine.translate_batch(
+            [[self.source_tokens[token] for token in source] for source in sources],
+            beam_size=chosen["num_beams"],
+            num_hypotheses=chosen["num_beams"],
+            length_penalty=chosen["length_penalty"],
+            suppress_sequences=[[self.tokens[token] for token in row] for row in chosen.get("bad_words_ids", ())],
+            min_decoding_length=0,
+            max_decoding_length=max(limits),
+            max_input_length=0,
+            return_end_token=True,
+            return_scores=True,
+            **sampling_options(chosen),
+        )
+
+        def hypothesis(words: list[str], score: float, limit: int) -> Hypothesis:
+            mean = score * len(words) ** (chosen["length_penalty"] - 1)
+            return Hypothesis([self.ids[word] for word in words[:limit]], mean)
+
+        return [
+            [hypothesis(words, score, limit) for words, score in zip(result.hypotheses, result.scores, strict=True)]
+            for result, limit in zip(results, limits, strict=True)
+        ]
+
+    def complete(self, prompt: list[int], on_token: Callable[[int], None], **options: Any) -> list[int]:
+        chosen = vars(self.generation_config) | options
+        words = [self.tokens[token] for token in prompt]
+        most = chosen["max_length"] - len(prompt)
+        ids = []
+        for step in self.engine.generate_tokens(words, max_length=most, **sampling_options(chosen)):
+            on_token(step.token_id)
+            ids.append(step.token_id)
+        return ids
+
+    def complete_many(self, requests: Sequence[Request], **options: Any) -> list[list[int]]:
+        return complete_in_turn(self, requests, **options)
+
+    def eval(self) -> "CTranslate2Engine":
+        return self
+
+    def __call__(
+        self, input_ids: Any, shift_labels: Any = None, num_items_in_batch: int | None = None, **_: Any
+    ) -> Any:
+        """A language model's logits, and its loss."""
+        import numpy as np
+        import torch
+
+        from modeling_minitf.loss import cross_entropy
+
+        logits = torch.as_tensor(np.array(self.engine.forward_batch(input_ids.tolist())))
+        loss = None if shift_labels is None else cross_entropy(logits, shift_labels, num_items_in_batch)
+        return SimpleNamespace(loss=loss, logits=logits)
+
+    def score_target(self, source: list[int], target: list[int]) -> list[float]:
+        """The engine adds an <eos> of its own to the target."""
+        words = [self.tokens[token] for token in target if token != self.config.eos_token_id]
+        [result] = self.engine.score_batch([[self.source_tokens[token] for token in source]], [words])
+        return result.log_probs[: len(target)]
+
+
+def sampling_options(chosen: dict[str, Any]) -> dict[str, Any]:
+    ends = chosen["eos_token_id"]
+    options = {
+        "end_token": ends if isinstance(ends, list) else [ends],
+        "repetition_penalty": chosen.get("repetition_penalty", 1.0),
+    }
+    names = ("temperature", "top_k", "top_p") if chosen.get("do_sample") else ()
+    return options | {f"sampling_{name.replace('_', '')}": chosen[name] for name in names}
+
+
+def count_threads() -> int:
+    """0 leaves it to the engine, which follows OMP_NUM_THREADS, and otherwise takes at most four."""
+    return 0 if "OMP_NUM_THREADS" in os.environ else count_cores()

@@ -1,0 +1,1 @@
+"""Model folders and adapters, their cards, and the Hugging Face Hub."""

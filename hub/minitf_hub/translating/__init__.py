@@ -1,1 +1,0 @@
-"""Using a translator. The way from texts to translations travels with the model, in `translation.py`."""

@@ -1,1 +1,0 @@
-"""The demo page, and pictures of attention."""

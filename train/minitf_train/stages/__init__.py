@@ -1,0 +1,1 @@
+"""The details of the stages that `trainer.py` lists."""
