@@ -2,9 +2,11 @@
 
 import tempfile
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import MarianConfig, MarianMTModel, PreTrainedConfig
 
@@ -87,3 +89,20 @@ def train_marian(ours: Prepared, minutes: float, rate: float, decay: float) -> t
         fit(accelerator, state, sampler, ours.encoded.valid, recipe, Path(scratch))
     state.set_weights(state.best)
     return model.eval(), state
+
+
+def batches_by_length(lengths: np.ndarray, order: np.ndarray, size: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Examples of like length go together, so that little is padding. `lengths` is [rows, 2]: source and target."""
+    # Within each target length the source length runs up and down by turns, which keeps it alike where a batch spans
+    # two target lengths.
+    source, target = lengths[order].T
+    order = order[np.lexsort((np.where(target % 2, -source, source), target))]
+    starts, longest_source = [0], 0
+    ordered = chain.from_iterable(lengths[order[at : at + 4096]].tolist() for at in range(0, len(order), 4096))
+    for index, (source_length, target_length) in enumerate(ordered):
+        longest_source = max(longest_source, source_length)
+        if index > starts[-1] and (index + 1 - starts[-1]) * (longest_source + target_length) > size:
+            starts.append(index)
+            longest_source = source_length
+    batches = np.split(order, starts[1:])
+    return [batches[index] for index in rng.permutation(len(batches))]

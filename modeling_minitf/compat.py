@@ -69,6 +69,11 @@ class GenerationHooks(GenerationMixin):
 
     _tp_plan = {"lm_head": "colwise_gather_output"}
 
+    @classmethod
+    def can_generate(cls) -> bool:
+        """transformers looks for GenerationMixin only among a model's direct bases."""
+        return True
+
     def _prepare_generation_config(self, *args: Any, **kwargs: Any) -> Any:
         """A caller's `max_new_tokens` or `max_length` replaces the saved limit, whichever of the two that is."""
         config, rest = super()._prepare_generation_config(*args, **kwargs)

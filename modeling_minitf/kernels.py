@@ -92,6 +92,8 @@ def fast_self_attention(plain: Callable[..., Context]) -> Callable[..., Context]
         name = stack.config._attn_implementation
         if name == "eager" and is_plain(attention_mask) and (cache is None or isinstance(cache, DynamicCache)):
             return plain(stack, hidden, attention_mask, position_ids, rotation, cache)
+        if not stack.causal and attention_mask is None and (position_ids.diff() != 1).any():  # packed sources
+            return with_sdpa_unless_eager(plain(stack, hidden, None, position_ids, rotation, cache), name)
 
         if stack.causal:
             mask = transformers_causal_mask(stack, hidden, attention_mask, position_ids, cache)
@@ -106,6 +108,11 @@ def fast_self_attention(plain: Callable[..., Context]) -> Callable[..., Context]
         return Context(mask, rotation, cache, FusedKernel(name, options))
 
     return self_context
+
+
+def with_sdpa_unless_eager(context: Context, name: str) -> Context:
+    """transformers makes masks for packed rows only in a causal stack. Of its kernels, SDPA can take ours."""
+    return context if name == "eager" else context._replace(kernel=FusedKernel("sdpa", {}))
 
 
 def is_plain(attention_mask: Tensor | None) -> bool:
@@ -129,11 +136,19 @@ def fast_cross_attention(plain: Callable[..., Context]) -> Callable[..., Context
 
     @wraps(plain)
     def cross_context(
-        stack: PreTrainedModel, hidden: Tensor, memory: Tensor, memory_mask: Tensor | None, cache: Cache | None
+        stack: PreTrainedModel,
+        hidden: Tensor,
+        position_ids: Tensor,
+        memory: Tensor,
+        memory_mask: Tensor | None,
+        memory_position_ids: Tensor | None,
+        cache: Cache | None,
     ) -> Context:
         name = stack.config._attn_implementation
-        if name == "eager" and is_plain(memory_mask):
-            context = plain(stack, hidden, memory, memory_mask, cache)
+        is_packed = memory_mask is None and memory_position_ids is not None
+        if is_packed or (name == "eager" and is_plain(memory_mask)):
+            context = plain(stack, hidden, position_ids, memory, memory_mask, memory_position_ids, cache)
+            context = with_sdpa_unless_eager(context, name)
         else:
             queries = hidden.reshape(len(memory), -1, hidden.shape[-1])
             mask = create_bidirectional_mask(stack.config, queries, memory_mask, memory)

@@ -68,8 +68,17 @@ def self_attention_mask(
     return allowed
 
 
-def cross_attention_mask(memory: Tensor, memory_mask: Tensor | None) -> Tensor:
-    """Every target token sees its whole source, [batch or 1, 1, 1, keys]."""
+def cross_attention_mask(
+    position_ids: Tensor,  # of the queries
+    memory: Tensor,  # [batch, keys, hidden]
+    memory_mask: Tensor | None,  # [batch, keys], 0 at padding
+    memory_position_ids: Tensor | None,  # [batch, keys], where rows are packed
+) -> Tensor:
+    """Every target token sees the whole of its own source, [batch or 1, 1, queries or 1, keys]."""
     if memory_mask is not None:
         return padding_mask(memory_mask)
-    return torch.ones(1, 1, 1, memory.shape[1], dtype=torch.bool, device=memory.device)
+    if memory_position_ids is None:
+        return torch.ones(1, 1, 1, memory.shape[1], dtype=torch.bool, device=memory.device)
+    allowed = packing_mask(position_ids, memory_position_ids)
+    has_no_source = ~allowed.any(dim=-1, keepdim=True)  # a row's padding, whose softmax still needs some key
+    return allowed | has_no_source

@@ -93,23 +93,27 @@ class MiniTFForConditionalGeneration(Fingerprinted, TranslatorHooks, MiniTFPreTr
         past_key_values: Cache | None = None,  # another name for the cache
         num_items_in_batch: Tensor | int | None = None,
         smoothing: float = 0.0,  # label smoothing
+        position_ids: Tensor | None = None,  # in place of the masks, where each row holds several pairs: 0 1 2 0 1
+        decoder_position_ids: Tensor | None = None,
         **kwargs: Any,
     ) -> Seq2SeqLMOutput:
         if decoder_input_ids is None and decoder_inputs_embeds is None:
             if labels is None:
                 raise ValueError("A translator needs `labels` or `decoder_input_ids`. To translate, call `generate`.")
-            decoder_input_ids = self.prepare_decoder_input_ids_from_labels(labels)
+            decoder_input_ids = self.prepare_decoder_input_ids_from_labels(labels, decoder_position_ids)
 
-        encoded = encoder_outputs or self.encoder(input_ids, attention_mask, inputs_embeds=inputs_embeds, **kwargs)
+        encoded = encoder_outputs or self.encoder(input_ids, attention_mask, position_ids, inputs_embeds, **kwargs)
         memory = encoded[0]  # [batch, source time, hidden]
 
         cache = self.cache_to_use(cache, past_key_values, use_cache)
         decoded = self.decoder(
             decoder_input_ids,
             decoder_attention_mask,
-            inputs_embeds=decoder_inputs_embeds,
+            decoder_position_ids,
+            decoder_inputs_embeds,
             memory=memory,
             memory_mask=attention_mask,
+            memory_position_ids=position_ids,
             cache=cache,
             **kwargs,
         )
@@ -130,9 +134,11 @@ class MiniTFForConditionalGeneration(Fingerprinted, TranslatorHooks, MiniTFPreTr
             **{CACHE: cache},
         )
 
-    def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:
+    def prepare_decoder_input_ids_from_labels(self, labels: Tensor, position_ids: Tensor | None = None) -> Tensor:
         """Teacher forcing: to predict `a b <eos>`, the decoder is shown `<bos> a b`."""
         shifted = nn.functional.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
+        if position_ids is not None:  # each target in a packed row has its own start
+            shifted = shifted.masked_fill(position_ids == 0, self.config.decoder_start_token_id)
         return shifted.masked_fill(shifted == IGNORE, self.config.pad_token_id or 0)
 
 

@@ -40,6 +40,7 @@ class MiniTFStack(MiniTFPreTrainedModel):
         inputs_embeds: Tensor | None = None,  # [batch, time, hidden], in place of the ids
         memory: Tensor | None = None,  # the encoder's output, [batch, source time, hidden]
         memory_mask: Tensor | None = None,  # [batch, source time], 0 at padding
+        memory_position_ids: Tensor | None = None,  # [batch, source time], where rows are packed
         cache: Cache | None = None,
         **kernel_options: Any,
     ) -> BaseModelOutputWithPastAndCrossAttentions:
@@ -55,7 +56,11 @@ class MiniTFStack(MiniTFPreTrainedModel):
         hidden, rotation = self.add_positions(embeddings, position_ids)
 
         self_context = self.self_context(hidden, attention_mask, position_ids, rotation, self_cache, **kernel_options)
-        cross_context = None if memory is None else self.cross_context(hidden, memory, memory_mask, cross_cache)
+        cross_context = None
+        if memory is not None:
+            cross_context = self.cross_context(
+                hidden, position_ids, memory, memory_mask, memory_position_ids, cross_cache
+            )
         hidden = self.dropout(hidden)  # [batch, time, hidden]
         for block in self.layers:
             hidden = block(hidden, self_context, memory, cross_context)
@@ -80,8 +85,16 @@ class MiniTFStack(MiniTFPreTrainedModel):
         return Context(as_bias(allowed.to(hidden.device), hidden.dtype), rotation, cache)
 
     @fast_cross_attention
-    def cross_context(self, hidden: Tensor, memory: Tensor, memory_mask: Tensor | None, cache: Cache | None) -> Context:
-        allowed = cross_attention_mask(memory, memory_mask)
+    def cross_context(
+        self,
+        hidden: Tensor,
+        position_ids: Tensor,
+        memory: Tensor,
+        memory_mask: Tensor | None,
+        memory_position_ids: Tensor | None,
+        cache: Cache | None,
+    ) -> Context:
+        allowed = cross_attention_mask(position_ids, memory, memory_mask, memory_position_ids)
         return Context(as_bias(allowed, hidden.dtype), cache=cache)
 
     def check_length(self, position_ids: Tensor, past: int) -> None:

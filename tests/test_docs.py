@@ -21,6 +21,7 @@ def test_a_pages_snippets_run(page, hub, trained, shouting_file):
     shutil.copytree(trained, "runs/translate")
     shutil.copy(shouting_file, "my-pairs.tsv")
     text = (ROOT / "docs" / page).read_text(encoding="utf-8").replace("your-name", USER)
+    text = text.partition("\n## Exporting")[0]  # which needs a language model, and has its own test
     blocks = re.findall(r"```(bash|python)\n(.*?)```", text, re.DOTALL)
     assert {language for language, _ in blocks} == {"bash", "python"}
     for language, code in blocks:
@@ -68,8 +69,8 @@ def test_the_commands_for_language_models_exports_and_pictures_run(trained, text
     shutil.copytree(trained, "runs/translate")
     shutil.copy(text_file, "stories.txt")
     shutil.copy(instructions_file, "answers.jsonl")
-    pages = ("language-models", "export", "looking-inside", "troubleshooting")
-    lines = [line for page in pages for code in snippets(f"docs/{page}.md", "bash") for line in code.splitlines()]
+    blocks = [snippets("docs/language-models.md", "bash")[0], snippets("docs/sharing.md", "bash")[-1]]
+    lines = "".join([*blocks, *snippets("docs/troubleshooting.md", "bash")]).splitlines()
     assert len(lines) > 12
     for _, *arguments in (shlex.split(line, comments=True) for line in lines):
         short = {"train": ("--steps", 2), "generate": ("--max-new-tokens", 3), "chat": ("--max-new-tokens", 3)}

@@ -1,4 +1,4 @@
-"""docs/post-training.md, run as written, on a toy model."""
+"""The post-training part of docs/language-models.md, run as written, on a toy model."""
 
 import re
 import shlex
@@ -35,7 +35,8 @@ def test_the_page_runs_in_order_and_each_step_does_its_work(pretrained, instruct
     shutil.copytree(pretrained, "runs/lm")
     shutil.copy(instructions_file, "answers.jsonl")
     port, names = free_port(), {}
-    page = (ROOT / "docs/post-training.md").read_text(encoding="utf-8").replace("8000", str(port))
+    page = (ROOT / "docs/language-models.md").read_text(encoding="utf-8").replace("8000", str(port))
+    page = page.partition("\n## Post-training")[2]
     with ExitStack() as stack:
         for language, code in re.findall(
             r"```(\w+)\n(.*?)```", page.replace("What is the capital of Spain?", "We buy the book."), re.DOTALL

@@ -12,8 +12,9 @@ from transformers import AutoModel, AutoTokenizer
 
 from minitf_hub import load
 from minitf_train import loop
+from minitf_train.recipes.request import load_recipe
 
-from running import QUICK, TINY, minitf, results_of, snapshot, weights_of
+from running import QUICK, TINY, metrics_of, minitf, results_of, snapshot, weights_of
 from samples import tsv
 from toy import toy_pairs, write_pairs
 
@@ -171,3 +172,16 @@ def test_a_fine_tune_that_scores_below_its_base_says_so(trained, toy_file, adapt
     for text in (run.out, Path("run/report.html").read_text(encoding="utf-8")):
         assert "The fine-tune is worse than its base model on the test data: chrF fell from" in text
     assert results_of(adapter)["notes"] == []
+
+
+def test_a_fine_tune_on_a_small_corpus_ends_early_on_a_decayed_rate_and_keeps_its_last_weights(trained, monkeypatch):
+    losses = iter(1 + step / 1000 for step in range(1000))  # they rise, but by less than a few pairs' noise
+    monkeypatch.setattr("minitf_train.loop.validation_loss", lambda *_: next(losses))
+    data = write_pairs(Path("few.tsv"), toy_pairs()[:200])
+    run = minitf("train", "--from", trained, "--lora", "--data", data, *QUICK, "--output-dir", "run").succeeded()
+    results, rates = results_of("run"), [line["learning_rate"] for line in metrics_of("run")]
+    epochs = load_recipe("lora").max_epochs
+    assert f"Ended after {epochs:g} epochs" in run.err and results["examples_seen"] == epochs * 180
+    assert results["best_step"] == results["steps"] and rates[-1] < max(rates) / 10
+    minitf("train", "--resume", "--output-dir", "run", "--minutes", 60).refused("nothing left", "--epochs")
+    minitf("train", "--resume", "--output-dir", "run", "--epochs", epochs + 1).succeeded()

@@ -1,5 +1,5 @@
 # ZeRO-2: each process holds all the weights, and a share of the gradients and the optimizer's state.
-# See docs/scaling.md.
+# See docs/training.md.
 compute_environment: LOCAL_MACHINE
 distributed_type: DEEPSPEED
 num_machines: 1

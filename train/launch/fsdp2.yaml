@@ -1,4 +1,4 @@
-# Each process holds a share of the weights, the gradients and the optimizer's state. See docs/scaling.md.
+# Each process holds a share of the weights, the gradients and the optimizer's state. See docs/training.md.
 compute_environment: LOCAL_MACHINE
 distributed_type: FSDP
 num_machines: 1

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from minitf_hub.console import stop_requests
 from minitf_train.checkpoint import save_checkpoint
 from minitf_train.data.batches import Dataset, Inputs, fixed_batches
-from minitf_train.data.sampler import BatchSampler
 from minitf_train.distributed.fsdp import gather_full
 from minitf_train.distributed.processes import accumulating, backward, micro_batches, sync_step
 from minitf_train.distributed.state import State
@@ -25,25 +24,19 @@ from minitf_train.recipes.schema import ResolvedRecipe
 
 
 def fit(
-    accelerator: Accelerator,
-    state: State,
-    sampler: BatchSampler,
-    valid: Dataset,
-    recipe: ResolvedRecipe,
-    folder: Path,
-    sample: Sample = list,
+    accelerator: Accelerator, state: State, schedule: Schedule, valid: Dataset, folder: Path, sample: Sample = list
 ) -> None:
     """Train until the budget is spent or the model overfits. `state.best` then holds the weights to keep."""
-    progress = state.progress
-    schedule = Schedule(recipe, progress, sampler)
+    recipe = schedule.recipe
+    train = schedule.sampler.dataset
     with stop_requests() as stop, Monitor(folder / METRICS_FILE, schedule, sample, accelerator.log) as monitor:
         save_checkpoint(state, folder / STATE_FILE)
         clock = time.perf_counter()
         while not schedule.is_over():
             rows = schedule.next_batch()
             rate = learning_rate(recipe, schedule)
-            torch.manual_seed(hash((recipe.seed, progress.step, accelerator.process_index)))  # for dropout
-            loss_here, grad_norm = train_step(accelerator, state, sampler.dataset, rows, recipe, rate)
+            torch.manual_seed(hash((recipe.seed, state.progress.step, accelerator.process_index)))  # for dropout
+            loss_here, grad_norm = train_step(accelerator, state, train, rows, recipe, rate)
 
             now = time.perf_counter()
             loss, seconds, interrupted = sync_step(accelerator, loss_here, now - clock, stop.is_set())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from minitf_train.data.packing import count_examples
 from minitf_train.data.sampler import BatchSampler
 from minitf_train.recipes.schema import ResolvedRecipe
 
@@ -118,7 +119,7 @@ class Schedule:
 
     def advance(self, rows: np.ndarray, loss: float, seconds: float) -> None:
         batches = self.batches_in_epoch()
-        self.progress.advance(len(rows), loss, seconds, batches)
+        self.progress.advance(count_examples(rows), loss, seconds, batches)
         self.previous_fraction = self.fraction
         self.fraction = self.budget_fraction(batches)
         if self.sampler.annealing_mix is not None and self.previous_fraction <= ANNEALING_FROM < self.fraction:

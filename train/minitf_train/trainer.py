@@ -15,7 +15,7 @@ from minitf_train.doctor.finding import describe
 from minitf_train.folder import Run, staged
 from minitf_train.loop import fit
 from minitf_train.model import model_class_for, new_model, with_weights
-from minitf_train.optim import make_optimizer
+from minitf_train.progress import Schedule
 from minitf_train.recipes.request import save_recipe
 from minitf_train.recipes.schema import Recipe
 from minitf_train.stages.failures import advice_on_failure
@@ -38,7 +38,7 @@ from minitf_train.stages.preparing import (
     size_run,
 )
 from minitf_train.stages.resuming import find_stored_run
-from minitf_train.stages.speed import compiled, use_fastest_attention
+from minitf_train.stages.speed import compiled, compose_embeddings, optimizer_for, sample_softmax, use_fastest_attention
 from minitf_train.stages.starting import announce, refuse_a_leak, sampling, start_trackers
 from minitf_train.tasks.by_name import TASKS
 from minitf_train.tasks.task import Task
@@ -94,8 +94,9 @@ def build(accelerator: Accelerator, task: Task, prepared: Prepared, folder: Path
     use_fastest_attention(model, prepared.encoded.train)
     on_main_process(accelerator, lambda: refuse_a_leak(model))
 
-    optimizer = make_optimizer(model, recipe.optim, accelerator.mixed_precision)
+    optimizer = optimizer_for(model, recipe.optim, accelerator.mixed_precision)
     state = prepare_distributed(accelerator, model, optimizer, recipe.optim.clip_norm)
+    compose_embeddings(state, optimizer, prepared.encoded.token_parts, recipe.seed)
     state.identity = prepared.identity
     state.fingerprint = fingerprint(model_class_for(task, prepared.base), model.config)
     announce(accelerator, state, recipe, folder)
@@ -107,10 +108,11 @@ def build(accelerator: Accelerator, task: Task, prepared: Prepared, folder: Path
 def train_model(accelerator: Accelerator, task: Task, prepared: Prepared, state: State, folder: Path) -> None:
     recipe = prepared.recipe
     encoded = prepared.encoded
-    sampler = BatchSampler(encoded.train, recipe, encoded.annealing_mix)
+    schedule = Schedule(recipe, state.progress, BatchSampler(encoded.train, recipe, encoded.annealing_mix))
+    sample_softmax(state.model, schedule)
     sample = sampling(accelerator, task, state.model, prepared)
     with compiled(accelerator, state.model, encoded.train, recipe):
-        fit(accelerator, state, sampler, encoded.valid, recipe, folder, sample)
+        fit(accelerator, state, schedule, encoded.valid, folder, sample)
     state.best = state.best or state.weights()
     teardown(accelerator, state)
 

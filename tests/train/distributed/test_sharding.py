@@ -28,7 +28,8 @@ def fit(accelerator, state, *rest):
         inner = state.optimizer
         while hasattr(inner, "optimizer"):
             inner = inner.optimizer
-        moments = [t for values in inner.state.values() for t in values.values()]
+        weights = [weight for group in inner.param_groups[:3] for weight in group["params"]]  # the model's own
+        moments = [t for weight in weights for t in inner.state[weight].values()]
         with open(f"held-{os.environ['RANK']}.json", "w") as file:
             json.dump({"weights": held(state.trained.values()), "moments": held(moments)}, file)
         if state.progress.step == 3:
@@ -66,8 +67,8 @@ def launcher_for(engine):
 @pytest.mark.parametrize("engine", ["fsdp2", pytest.param("deepspeed", marks=slow)])
 def test_a_sharded_run_is_split_stops_resumes_and_ends_as_one_process_does(engine, toy_file):
     flags = ("--data", toy_file, *SAME_BATCHES, "--batch.micro-tokens", 400, "--decoding.beams", 1)
-    optimizer = "muon" if engine == "fsdp2" else "adamw"
-    minitf("train", *flags, "--output-dir", "alone", "--optim.name", optimizer).succeeded()
+    plain = () if engine == "fsdp2" else ("--optim.name", "adamw", "--optim.no-composed-embeddings")
+    minitf("train", *flags, "--output-dir", "alone", *plain).succeeded()
     Path("watched.py").write_text(WATCHED, encoding="utf-8")
     stopped = launch(*flags, "--output-dir", "run", launcher=launcher_for(engine), script="watched.py")
     assert "Interrupted" in stopped.err, stopped.err

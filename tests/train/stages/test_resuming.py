@@ -5,6 +5,7 @@ import shutil
 import signal
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -13,10 +14,12 @@ from torch.testing import assert_close
 
 from minitf_train import loop, trainer
 from minitf_train.checkpoint import read_record
+from minitf_train.distributed import devices
+from minitf_train.speedups import sampled_softmax
 from modeling_minitf import MiniTFTokenizer
 
 from running import QUICK, TINY, in_process, metrics_of, minitf, results_of, snapshot, weights_of
-from toy import toy_pairs, write_pairs
+from toy import counted_pairs, toy_pairs, write_pairs
 
 RUN = (*TINY, "--steps", 30, "--model.dropout", 0.1, "--checks.checkpoint-seconds", 0)  # an epoch is 17 steps
 RESUME = ("train", "--resume", "--output-dir", "run")
@@ -95,6 +98,21 @@ def test_a_signal_saves_a_checkpoint_and_says_how_to_go_on(toy_file, unbroken, m
     monkeypatch.chdir("elsewhere")
     minitf("train", "--resume", "--output-dir", tmp_path / "run").succeeded()
     assert_same_run(tmp_path / "run", unbroken)
+
+
+def test_the_default_recipe_resumes_bit_for_bit_with_marks_packing_sampling_and_two_threads(monkeypatch):
+    monkeypatch.setattr(sampled_softmax, "LEAST_DRAWN", 64)  # so that a toy vocabulary is sampled too
+    monkeypatch.setattr(devices, "count_cores", lambda: 2)
+    draws = Mock(wraps=sampled_softmax.draw)
+    monkeypatch.setattr(sampled_softmax, "draw", draws)
+    data = write_pairs(Path("pairs.tsv"), toy_pairs() + counted_pairs())
+    flags = ("--data", data, "--steps", 40, "--workers", 2, "--batch.tokens", 400, "--decoding.beams", 1)
+    minitf("train", *flags, "--output-dir", "whole").succeeded()
+    assert 30 < draws.call_count < 40 and "2 thread(s)" in results_of("whole")["hardware"]
+    at_step(monkeypatch, 13, lambda _: signal.raise_signal(signal.SIGINT))
+    minitf("train", *flags, "--output-dir", "run").refused("Interrupted")
+    minitf(*RESUME).succeeded()
+    assert_close(weights_of("run"), weights_of("whole"), atol=0, rtol=0)
 
 
 def test_a_budget_in_minutes_goes_on_with_the_time_that_was_left(toy_file, monkeypatch):

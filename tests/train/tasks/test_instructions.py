@@ -16,7 +16,7 @@ from minitf_train.tasks.instruction.instruction_dataset import InstructionDatase
 
 from running import minitf, write_jsonl
 from samples import quoted, save
-from toy import toy_instructions, toy_text
+from toy import tiny_model, toy_instructions, toy_text
 
 ASKED = [{"role": "user", "content": "Add.\n\n1, 2"}, {"role": "assistant", "content": "3"}]
 CHATML = (
@@ -98,7 +98,7 @@ def test_the_loss_covers_each_answer_and_the_token_that_ends_it_and_nothing_else
     turns = {"system": "Be brief.", "user": "We buy tea.", "assistant": "Good."}
     long = [{"role": role, "content": text} for role, text in [*turns.items(), ("user", "Why?"), ("assistant", "Tea.")]]
     answers = InstructionDataset([Dialogue(long, "", 1), Dialogue(ASKED, "", 2)], tokenizer, 200, Drops())
-    ids, labels = answers.collate(np.arange(2)).values()
+    ids, _, labels = answers.collate(np.arange(2)).values()
     space = " " * (template == "roles")
     assert [tokenizer.decode(row[row >= 0]) for row in labels] == [
         f"{space}Good.<eos>{space}Tea.<eos>",
@@ -107,6 +107,9 @@ def test_the_loss_covers_each_answer_and_the_token_that_ends_it_and_nothing_else
     assert answers.labels(np.arange(2)) == (labels >= 0).sum()
     counted = labels[0, :-1] >= 0
     assert ids[0, 1:][counted].equal(labels[0, :-1][counted])
+    model = tiny_model("lm", vocab_size=len(tokenizer), max_position_embeddings=200).train()
+    apart, packed = (model(**answers.collate(np.array(rows))).loss.item() for rows in ([0, 1], [[0, 1]]))
+    assert packed == pytest.approx(apart, abs=1e-4)
 
 
 @pytest.mark.parametrize("template", ["bare", "roles", "chatml"])

@@ -1,7 +1,5 @@
-"""What the loop asks of a task's examples, and their grouping into batches by length."""
+"""What the loop asks of a task's examples."""
 
-import math
-from itertools import chain
 from typing import Protocol
 
 import numpy as np
@@ -9,7 +7,6 @@ import torch
 from torch import Tensor
 
 from minitf_train.recipes.schema import ResolvedBatch
-from modeling_minitf.loss import IGNORE
 
 TOKEN = np.dtype("<i4")  # in a file
 
@@ -53,43 +50,5 @@ def fixed_batches(dataset: Dataset, most_tokens: int | None = None) -> list[np.n
     return batches[: max(1, len(batches) * most_tokens // dataset.size())] if most_tokens else batches
 
 
-def model_inputs(dataset: Dataset, rows: np.ndarray, device: torch.device) -> dict[str, Tensor]:
-    """A GPU plans its kernels for each new shape, which takes longer than many steps. So it gets few shapes."""
-    batch = dataset.collate(rows)
-    return {
-        name: each.to(device)
-        for name, each in (batch if device.type == "cpu" else with_round_shape(batch, dataset.context)).items()
-    }
-
-
-def with_round_shape(batch: dict[str, Tensor], context: int) -> dict[str, Tensor]:
-    """The same loss from 8, 12, 16, 24, 32, ... rows and columns. The new rows repeat the first, with no labels."""
-
-    def rounded(size: int, least: int) -> int:
-        step = max(least, 2 ** (size.bit_length() - 2))
-        return math.ceil(size / step) * step
-
-    padded = {}
-    for name, tensor in batch.items():
-        (rows, time), is_labels = tensor.shape, name.endswith("labels")
-        extra = (torch.full_like(tensor[:1], IGNORE) if is_labels else tensor[:1]).expand(rounded(rows, 1) - rows, -1)
-        columns = min(context, rounded(time, 8)) - time
-        padded[name] = torch.nn.functional.pad(torch.cat([tensor, extra]), (0, columns), value=IGNORE * is_labels)
-    return padded
-
-
-def batches_by_length(lengths: np.ndarray, order: np.ndarray, size: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """Examples of like length go together, so that little is padding. `lengths` is [rows, 2]: source and target."""
-    # Within each target length the source length runs up and down by turns, which keeps it alike where a batch spans
-    # two target lengths.
-    source, target = lengths[order].T
-    order = order[np.lexsort((np.where(target % 2, -source, source), target))]
-    starts, longest_source = [0], 0
-    ordered = chain.from_iterable(lengths[order[at : at + 4096]].tolist() for at in range(0, len(order), 4096))
-    for index, (source_length, target_length) in enumerate(ordered):
-        longest_source = max(longest_source, source_length)
-        if index > starts[-1] and (index + 1 - starts[-1]) * (longest_source + target_length) > size:
-            starts.append(index)
-            longest_source = source_length
-    batches = np.split(order, starts[1:])
-    return [batches[index] for index in rng.permutation(len(batches))]
+def model_inputs(dataset: Dataset, rows: np.ndarray, device: torch.device) -> Inputs:
+    return {name: tensor.to(device) for name, tensor in dataset.collate(rows).items()}

@@ -137,7 +137,9 @@ def pair_losses(
     losses, pairs = np.zeros(len(sources)), (Pair(*texts, "", 0) for texts in zip(sources, targets, strict=True))
     with tempfile.TemporaryDirectory() as scratch:
         examples = PairDataset.encode(pairs, tokenizer, Path(scratch, "tokens"))
-        batches = [(rows, examples.collate(rows)) for rows in fixed_batches(examples)]
+        batches = [
+            (rows, examples.collate(rows)) for rows in np.array_split(np.arange(len(examples)), len(examples) // 32 + 1)
+        ]
     for rows, inputs in batches:
         labels = inputs.pop("labels")
         logits = model.eval()(**{name: ids.to(model.device) for name, ids in inputs.items()}, use_cache=False).logits

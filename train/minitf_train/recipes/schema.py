@@ -88,7 +88,7 @@ class Batch(Settings):
 class Optim(Settings):
     """How the weights are updated."""
 
-    name: Literal["muon", "adamw"] = "muon"
+    name: Literal["muon", "normuon", "adamw"] = "muon"
     learning_rate: Positive | None = None  # The peak, reached after the warm-up. By default it follows the width.
     warmup: Share = 0.05  # As a share of the budget.
     decay: Literal["linear", "cosine"] = "linear"  # To zero at the end of the budget.
@@ -98,6 +98,8 @@ class Optim(Settings):
     clip_norm: Positive = 1.0
     label_smoothing: Share = 0.1
     word_dropout: Share = 0.0  # The share of input tokens that are blanked, so that none can be relied on.
+    sampled_softmax: bool = False  # For most of the run, score only a sample of the vocabulary in each step.
+    composed_embeddings: bool = False  # Let a new model's tokens learn from others that are spelled or used alike.
 
 
 @dataclass(frozen=True)
@@ -206,7 +208,7 @@ TASKS_WITH = {
     ("vocabulary.source_size", "vocabulary.target_size", "split.max_words", "batch.pairs", "decoding."): ("translate",),
     ("model.cross_query_norm", "model.output_bias", "marks", "dictionary", "rehearsal", "weights"): ("translate",),
     ("split.valid_pairs", "split.test_pairs"): ("translate", "instruct"),
-    ("one_script",): ("translate", "lm"),
+    ("one_script", "optim.composed_embeddings"): ("translate", "lm"),
     ("model.num_hidden_layers", "batch.context"): ("lm", "instruct"),
     ("tokenizer", "vocabulary.size", "split.tail"): ("lm",),
 }

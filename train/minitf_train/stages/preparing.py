@@ -46,10 +46,14 @@ def load_start(request: Recipe, stored: StoredRun | None, trust: bool) -> SavedM
 
 
 def fit_to_engine(request: Recipe) -> Recipe:
-    if not launched_with_engine("DEEPSPEED") or request.optim.name == "adamw":
+    plain = replace(request.optim, name="adamw", composed_embeddings=False)
+    if not launched_with_engine("DEEPSPEED") or request.optim == plain:
         return request
-    say("DeepSpeed cuts the matrices up and Muon needs them whole, so this run uses AdamW. FSDP2 keeps Muon.")
-    return replace(request, optim=replace(request.optim, name="adamw"))
+    say(
+        "DeepSpeed cuts the matrices up, and Muon and composed embeddings need them whole, so this run uses AdamW "
+        "alone. FSDP2 keeps both."
+    )
+    return replace(request, optim=plain)
 
 
 def identity_of(data: Data, base: SavedModel | None) -> dict[str, str]:

@@ -97,7 +97,7 @@ def with_width(recipe: Recipe, task: Task, width: int, corpus_tokens: int) -> Re
     """The shape, the batch and the learning rate that go with a width."""
     width, heads = shape(recipe.model, width)
     batch = BATCH_FOR_WIDTH[min(BATCH_FOR_WIDTH, key=lambda known: abs(known - width))]
-    rate = (0.015 if recipe.optim.name == "muon" else 0.002) * min(1, math.sqrt(128 / width))
+    rate = (0.002 if recipe.optim.name == "adamw" else 0.015) * min(1, math.sqrt(128 / width))
     settings = {
         "model.hidden_size": width,
         "model.num_attention_heads": heads,

@@ -1,10 +1,10 @@
 """Running a model as fast as this machine can, and measuring how fast that is."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from statistics import median
 
 import numpy as np
 import torch
@@ -14,15 +14,20 @@ from transformers import PreTrainedModel
 
 from minitf_hub.console import say
 from minitf_hub.errors import first_line
-from minitf_train.data.batches import Dataset, fixed_batches, model_inputs
-from minitf_train.optim import make_optimizer
-from minitf_train.recipes.schema import ResolvedRecipe
+from minitf_train.data.batches import Dataset, model_inputs
+from minitf_train.distributed.state import State
+from minitf_train.optim import MuonAdamW, make_optimizer
+from minitf_train.progress import Schedule
+from minitf_train.recipes.schema import ResolvedOptim, ResolvedRecipe
+from minitf_train.speedups.composed_embeddings import ComposedEmbeddings, TokenParts
+from minitf_train.speedups.normuon import NorMuon
+from minitf_train.speedups.sampled_softmax import SampledSoftmax
 
 SHORT = 64  # tokens
 
 
 TIMED_STEPS = 3
-PROBED_EXAMPLES = 20_000
+PROBED_EXAMPLES = 5000
 
 
 def use_fastest_attention(model: PreTrainedModel, dataset: Dataset) -> None:
@@ -31,28 +36,51 @@ def use_fastest_attention(model: PreTrainedModel, dataset: Dataset) -> None:
         model.set_attn_implementation("eager")
 
 
+def optimizer_for(model: PreTrainedModel, optim: ResolvedOptim, precision: str) -> MuonAdamW:
+    return make_optimizer(model, optim, precision, NorMuon if optim.name == "normuon" else MuonAdamW)
+
+
+def compose_embeddings(state: State, optimizer: MuonAdamW, parts: TokenParts, seed: int) -> None:
+    if parts:
+        composed = ComposedEmbeddings([state.trained[name] for name in parts], list(parts.values()), optimizer)
+        composed.start_alike(state.model.config.initializer_range, seed)
+
+
+def sample_softmax(model: PreTrainedModel, schedule: Schedule) -> None:
+    if schedule.recipe.optim.sampled_softmax:
+        SampledSoftmax(model, schedule.sampler.dataset, schedule.midpoint)
+
+
 def tokens_per_second(
     accelerator: Accelerator, model: PreTrainedModel, dataset: Dataset, recipe: ResolvedRecipe
 ) -> float:
     """Time a few real steps of a model that is then thrown away. Other processes are taken to be as fast."""
     use_fastest_attention(model.to(accelerator.device).train(), dataset)
-    optimizer = make_optimizer(model, recipe.optim, accelerator.mixed_precision)
-    processes = accelerator.num_processes
-    share = min(recipe.batch.tokens // processes + 1, recipe.batch.micro_tokens)
-    batches = dataset.sample(PROBED_EXAMPLES).batches(replace(recipe.batch, tokens=share), np.random.default_rng(0))
+    optimizer = optimizer_for(model, recipe.optim, accelerator.mixed_precision)
+    if recipe.optim.sampled_softmax:
+        SampledSoftmax(model, dataset.sample(PROBED_EXAMPLES), budget_fraction=lambda: 0)
+    rows = usual_batch(accelerator, dataset, recipe)
+    inputs = model_inputs(dataset, rows, accelerator.device)
 
-    def rate(rows: np.ndarray) -> float:
+    def step_seconds() -> float:
         started = time.perf_counter()
         with accelerator.autocast():
-            loss = model(**model_inputs(dataset, rows, accelerator.device)).loss
+            loss = model(**inputs).loss
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
         loss.item()  # waits for a GPU
-        return dataset.tokens(rows) / (time.perf_counter() - started)
+        return time.perf_counter() - started
 
-    rates = [rate(rows) for rows in batches[:TIMED_STEPS] * 2]  # the first pass pays for planning each shape's kernels
-    return processes * float(median(rates[len(rates) // 2 :]))
+    fastest = min(step_seconds() for _ in range(TIMED_STEPS))  # the first pays for planning the kernels
+    return accelerator.num_processes * dataset.tokens(rows) / fastest
+
+
+def usual_batch(accelerator: Accelerator, dataset: Dataset, recipe: ResolvedRecipe) -> np.ndarray:
+    """What one process has in memory at once, in the shape that nearly every step has."""
+    share = min(math.ceil(recipe.batch.tokens / accelerator.num_processes), recipe.batch.micro_tokens)
+    batches = dataset.sample(PROBED_EXAMPLES).batches(replace(recipe.batch, tokens=share), np.random.default_rng(0))
+    return max(batches, key=len)
 
 
 @contextmanager
@@ -68,11 +96,9 @@ def compiled(
         return
     say("Compiling the model, which takes a minute or two. --no-compile leaves this out.")
     blocks = [module for module in model.modules() if type(module).__name__ == "Block"]
-    # The compiler takes two sizes that are equal in its example to be always equal, and a size of 1 to be always 1.
-    examples = (model_inputs(dataset, rows, accelerator.device) for rows in fixed_batches(dataset.sample(2000)))
-    example = max(examples, key=lambda batch: len({size for each in batch.values() for size in each.shape} - {1}))
+    example = model_inputs(dataset, usual_batch(accelerator, dataset, recipe), accelerator.device)
     for block in blocks:
-        block.forward = torch.compile(block.forward, dynamic=True)
+        block.forward = torch.compile(block.forward, dynamic=bool(recipe.batch.pairs))
     try:
         with accelerator.autocast():
             loss = model(**example).loss

@@ -17,6 +17,7 @@ from minitf_hub.store.saved_model import SavedModel
 from minitf_train.data.batches import Dataset
 from minitf_train.data.split import Splits
 from minitf_train.recipes.schema import Recipe
+from minitf_train.speedups.composed_embeddings import TokenParts
 from modeling_minitf.configuration_minitf import MiniTFBaseConfig
 
 T = TypeVar("T")  # a split as text
@@ -81,6 +82,7 @@ class Encoded(Generic[H]):
     counts: dict[str, int]  # of `train`, `valid` and `test`, in the task's unit
     excerpt: Excerpt
     annealing_mix: Dataset | None = None  # `train` in the proportions that the run ends on
+    token_parts: TokenParts = field(default_factory=dict)  # for composed embeddings
 
 
 class Task(Protocol[T, H]):

@@ -84,7 +84,7 @@ def read_instructions(names: Sequence[str], columns: Sequence[str], encoding: st
     if preferences:
         say(
             f"{preferences:,} records are preference pairs. Their chosen answers are read, and the rejected ones are "
-            "left out. To learn from both, use DPO, as docs/post-training.md shows."
+            "left out. To learn from both, use DPO, as docs/language-models.md shows."
         )
     return Instructions(list(kept.values()), drops, datasets_of(sources))
 

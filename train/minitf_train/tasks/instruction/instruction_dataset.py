@@ -1,16 +1,16 @@
 """Tokenized conversations, of which only the answers count towards the loss."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedTokenizerFast
 
 from minitf_hub.formats.drops import UNKNOWN_CHARACTER, Drops, Reason
 from minitf_hub.inference.prompts import REASONING, Message, encode_chat, missing_characters
-from minitf_train.data.batches import batches_by_length
+from minitf_train.data.packing import EMPTY, Packing
 from minitf_train.recipes.schema import ResolvedBatch
 from minitf_train.tasks.instruction.dialogues import Dialogue
 from modeling_minitf.loss import IGNORE
@@ -51,7 +51,8 @@ class InstructionDataset:
     ) -> None:
         """What doesn't fit is dropped and counted: an answer cut short would teach the model not to finish."""
         self.context = context
-        self.conversations, self.rows = list[Dialogue](), list[np.ndarray]()
+        self.conversations: list[Dialogue] = []
+        self.examples: list[np.ndarray] = []
         too_long = Reason(f"the answer doesn't fit in {context} tokens", too_long=True)
         for each in conversations:
             if missing_characters(tokenizer, "".join(message["content"] for message in each.messages)):
@@ -62,11 +63,11 @@ class InstructionDataset:
                 drops.add(too_long, each.file, each.line)
             else:
                 self.conversations.append(each)
-                self.rows += rows
-        self.lengths = np.array([(0, row.shape[1] - 1) for row in self.rows])
+                self.examples += rows
+        self.lengths = np.array([(0, row.shape[1] - 1) for row in self.examples])
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.examples)
 
     def size(self) -> int:
         return int(self.lengths.sum())
@@ -78,17 +79,24 @@ class InstructionDataset:
         return self
 
     def batches(self, batch: ResolvedBatch, rng: np.random.Generator) -> list[np.ndarray]:
-        return batches_by_length(self.lengths, rng.permutation(len(self)), batch.tokens, rng)
+        return self.packing.batches(rng.permutation(len(self)), batch.tokens, rng)
+
+    @cached_property
+    def packing(self) -> Packing:
+        return Packing(self.lengths)
 
     def tokens(self, rows: np.ndarray) -> int:
-        return len(rows) * int(self.lengths[rows].max())
+        return self.packing.tokens(rows)
 
     def labels(self, rows: np.ndarray) -> int:
-        return sum(int((self.rows[row][1, 1:] != IGNORE).sum()) for row in rows)
+        return sum(int((self.examples[number][1, 1:] != IGNORE).sum()) for number in rows[rows != EMPTY])
 
     def collate(self, rows: np.ndarray) -> dict[str, Tensor]:
-        """The padding comes last, where a causal model can't see it, so it needs no mask."""
-        chosen = [torch.from_numpy(self.rows[row]).long() for row in rows]
-        input_ids = pad_sequence([ids[:-1] for ids, _ in chosen], batch_first=True)
-        labels = pad_sequence([labels[1:] for _, labels in chosen], batch_first=True, padding_value=IGNORE)
-        return {"input_ids": input_ids, "shift_labels": labels}
+        numbers, positions = self.packing.places(rows, side=1)
+        chosen = [self.examples[number] for number in rows[rows != EMPTY]]
+        input_ids = np.zeros_like(positions)
+        input_ids[numbers != EMPTY] = np.concatenate([ids[:-1] for ids, _ in chosen])
+        labels = np.full_like(positions, IGNORE)
+        labels[numbers != EMPTY] = np.concatenate([next_ids[1:] for _, next_ids in chosen])
+        arrays = {"input_ids": input_ids, "position_ids": positions, "shift_labels": labels}
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}

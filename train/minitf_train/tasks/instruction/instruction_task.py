@@ -79,7 +79,7 @@ class InstructionTask(CausalTask):
                 "Use shorter records, or a model that was pretrained with BPE and a larger "
                 "--model.max-position-embeddings. Where the model has more positions, raise --batch.context."
             )
-        say(f"As the model sees them:\n  {tokenizer.decode(train.rows[0][0].tolist())[:400]!r}")
+        say(f"As the model sees them:\n  {tokenizer.decode(train.examples[0][0].tolist())[:400]!r}")
         excerpt = Excerpt(
             rows=[("", each.messages[-1]["content"], "") for each in pick(train.conversations, ROWS)],
             questions=[each.messages for each in pick(valid.conversations, QUESTIONS // 2)],

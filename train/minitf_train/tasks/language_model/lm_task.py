@@ -24,6 +24,7 @@ from minitf_hub.store.saved_model import SavedModel
 from minitf_train.data.split import Splits
 from minitf_train.data.vocabulary import character_vocabulary, train_bpe
 from minitf_train.recipes.schema import Recipe
+from minitf_train.speedups.composed_embeddings import spelling_parts
 from minitf_train.tasks.causal import CausalTask, context_of, held_out_loss, refuse_a_translator
 from minitf_train.tasks.language_model.overlap import Overlap
 from minitf_train.tasks.language_model.text import Text
@@ -126,7 +127,11 @@ class LanguageModelTask(CausalTask):
             questions=[line[:OPENING].rsplit(" ", 1)[0] for line in pick(lines or [""], QUESTIONS // 2)],
         )
         counts = {"train": train.size(), "valid": valid.dataset.size(), "test": test.dataset.size()}
-        return Encoded(train, valid.dataset, {"valid": valid, "test": test}, counts, excerpt)
+        parts = {}
+        if recipe.optim.composed_embeddings and not recipe.from_:
+            tokens = tokenizer.batch_decode([[number] for number in range(len(tokenizer))])
+            parts["model.embed_tokens.weight"] = [spelling_parts(token) for token in tokens]
+        return Encoded(train, valid.dataset, {"valid": valid, "test": test}, counts, excerpt, token_parts=parts)
 
     def sample(
         self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast, questions: Sequence[Any]

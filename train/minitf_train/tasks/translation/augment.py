@@ -1,19 +1,22 @@
 """Pairs with marks in them, from which a translator learns to place what must be kept.
 
 A link ties a stretch of the source to one of the target, and both become the same mark. Numbers and placeholders are
-linked by their text, and words by the dictionary or, without one, by how often they occur together.
+linked by their text, and words by the dictionary or, without one, by a word alignment.
 """
 
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import regex
 
 from minitf_hub.corpus.pairs import Pair
 from minitf_hub.formats.arrow_rows import take
+from minitf_train.tasks.translation.alignment import align
 from minitf_train.tasks.translation.cedict import MeaningFinder
+from minitf_train.tasks.translation.pair_dataset import SOURCE, TARGET
 from modeling_minitf import MiniTFTokenizer
 from modeling_minitf.text_marks import MARKS, SIGNS
 from modeling_minitf.text_numerals import CARDINALS, IN_WORDS, value_of, values_in
@@ -23,7 +26,7 @@ MOST_PAIRS = 100_000  # a larger corpus has enough examples in a sample of this 
 COMMON = 0.01  # a word in more of the sentences than this is mostly grammar, and makes a poor stand-in
 WORD = regex.compile(rf"[\p{{L}}\p{{M}}--[{CJK}\p{{Thai}}]]{{2,}}", regex.V1)
 UNSPACED = regex.compile(rf"[{CJK}\p{{Thai}}]+")
-SOURCE, TARGET = 0, 1
+LEAST_PROBABILITY_OF_A_PARTNER = 0.35
 
 Place = tuple[int, int]
 
@@ -168,23 +171,16 @@ def words_of(texts: list[str], tokenizer: MiniTFTokenizer) -> list[dict[str, Pla
 
 
 def find_partners(words: Sequence[tuple[dict[str, Place], ...]]) -> dict[str, str]:
-    """Source and target words that are each other's most faithful company, by Dice's coefficient."""
-    counts = [Counter(word for pair in words for word in pair[side]) for side in (SOURCE, TARGET)]
+    """The usual translation of each source word that has one."""
+    sources = [list(source) for source, _ in words]
+    targets = [list(target) for _, target in words]
+    source_counts = Counter(chain.from_iterable(sources))
+    target_counts = Counter(chain.from_iterable(targets))
     most = max(COMMON * len(words), 200)
-    together = Counter(
-        (first, second)
-        for source, target in words
-        for first in [word for word in source if 2 < counts[SOURCE][word] <= most][:20]
-        for second in [word for word in target if 2 < counts[TARGET][word] <= most][:20]
-    )
-    dice = {
-        pair: 2 * count / (counts[SOURCE][pair[0]] + counts[TARGET][pair[1]])
-        for pair, count in together.items()
-        if count > 2
-    }
-    partners, used = {}, set()
-    for first, second in sorted(dice, key=dice.__getitem__, reverse=True):
-        if dice[first, second] > 0.4 and first not in partners and second not in used:
-            partners[first] = second
-            used.add(second)
+    partners = {}
+    for word, translations in align(sources, targets).items():
+        partner, probability = next(iter(translations.items()))
+        is_rare_enough = max(source_counts[word], target_counts[partner]) <= most
+        if is_rare_enough and source_counts[word] > 2 and probability > LEAST_PROBABILITY_OF_A_PARTNER:
+            partners[word] = partner
     return partners

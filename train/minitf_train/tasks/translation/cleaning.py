@@ -11,7 +11,7 @@ from minitf_hub.errors import UserError
 from minitf_hub.formats.drops import DUPLICATE, Drops, Reason
 from minitf_train.data.scripts import folding_for
 
-EMPTY = Reason("one side is empty")
+ONE_SIDED = Reason("one side is empty")
 MAX_CHARACTERS = 3000
 MAX_LENGTH_RATIO = 3.0
 PADDING = 12  # bytes added to both lengths, so that a word may be translated by a phrase
@@ -25,7 +25,7 @@ def clean(corpus: Corpus) -> Sequence[Pair]:
 
     def fault(pair: Pair) -> Reason | None:
         if not pair.source or not pair.target:
-            return EMPTY
+            return ONE_SIDED
         if max(len(pair.source), len(pair.target)) > MAX_CHARACTERS:
             return Reason(f"longer than {MAX_CHARACTERS:,} characters", too_long=True)
         if not 1 / MAX_LENGTH_RATIO <= length_ratio(pair) / usual_ratio <= MAX_LENGTH_RATIO:
@@ -41,7 +41,9 @@ def clean(corpus: Corpus) -> Sequence[Pair]:
 
 def scorable(corpus: Corpus) -> list[Pair]:
     """A test set is scored whole, but for the rows that have nothing to score against."""
-    if not (pairs := corpus.drops.filter(corpus.pairs, lambda pair: None if pair.source and pair.target else EMPTY)):
+    if not (
+        pairs := corpus.drops.filter(corpus.pairs, lambda pair: None if pair.source and pair.target else ONE_SIDED)
+    ):
         raise UserError(f"No row has both a source and a reference: {corpus}")
     return list(pairs)
 

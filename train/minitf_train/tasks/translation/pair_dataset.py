@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -13,11 +14,13 @@ from torch import Tensor
 from minitf_hub.corpus.pairs import Pair
 from minitf_hub.formats.arrow_rows import chunks
 from minitf_hub.inference.prompts import encode_quickly
-from minitf_train.data.batches import TOKEN, batches_by_length
+from minitf_train.data.batches import TOKEN
+from minitf_train.data.packing import EMPTY, Packing
 from minitf_train.recipes.schema import ResolvedBatch
 from modeling_minitf.loss import IGNORE
 from modeling_minitf.tokenization_minitf import MiniTFTokenizer
 
+SOURCE, TARGET = 0, 1
 MIN_POSITIONS = 128
 OTHERS_AT_THE_END = 0.2  # of their weight, so that their words aren't forgotten
 FORM_SHARES = (0.6, 0.25, 0.15)  # plain, as `translate` marks it, and with more marks
@@ -25,12 +28,12 @@ FORM_SHARES = (0.6, 0.25, 0.15)  # plain, as `translate` marks it, and with more
 
 @dataclass(frozen=True)
 class PairDataset:
-    """Each epoch shows one form of each pair: the plain one, or one with marks. A row is one such form."""
+    """Each epoch shows one form of each pair: the plain one, or one with marks."""
 
     path: Path
-    starts: np.ndarray  # [rows]: where its source begins in the file. Its target follows.
-    lengths: np.ndarray  # [rows, 2]: of its source and its target
-    forms: np.ndarray  # [pairs, forms]: the row of each
+    starts: np.ndarray  # [all forms]: where its source begins in the file. Its target follows.
+    lengths: np.ndarray  # [all forms, 2]: of its source and its target
+    forms: np.ndarray  # [pairs, forms]: the number of each
     sampling_weights: np.ndarray  # [pairs]: how often an epoch shows each, on average
     pad_id: int
     bos_id: int
@@ -59,7 +62,7 @@ class PairDataset:
         return replace(self, forms=self.forms[: keep.sum()], **kept)
 
     def holds(self, token: int) -> np.ndarray:
-        """For each row, whether the token is in its source or its target."""
+        """For each form, whether the token is in its source or its target."""
         places = np.flatnonzero(np.memmap(self.path, TOKEN, mode="r") == token)
         ends = self.starts + self.lengths.sum(axis=1)
         return places.searchsorted(ends) > places.searchsorted(self.starts)
@@ -73,7 +76,7 @@ class PairDataset:
         return replace(self, starts=starts, lengths=lengths, forms=forms, sampling_weights=sampling_weights)
 
     def with_variants(self, variants: "PairDataset", numbers: np.ndarray, forms: np.ndarray) -> "PairDataset":
-        """Each row of `variants` is a form of the pair with its number. A form that is missing is the one before."""
+        """Each of the `variants` is a form of the pair with its number. A form that is missing is the one before."""
         rows = np.repeat(self.forms, len(FORM_SHARES), axis=1)
         for form in range(1, len(FORM_SHARES)):
             rows[numbers[forms == form], form:] = len(self.starts) + np.flatnonzero(forms == form)[:, None]
@@ -103,7 +106,8 @@ class PairDataset:
         return float(self.lengths.mean())
 
     def batches(self, batch: ResolvedBatch, rng: np.random.Generator) -> list[np.ndarray]:
-        pairs, form = np.arange(len(self.forms), dtype=np.int32), np.zeros(1, int)
+        pairs = np.arange(len(self.forms), dtype=np.int32)
+        form = np.zeros(1, int)
         if (self.sampling_weights != 1).any():  # spaced evenly over the running total, so that every epoch is as long
             shuffled = rng.permutation(pairs)
             pairs = shuffled[
@@ -116,26 +120,41 @@ class PairDataset:
         order = rng.permutation(self.forms[pairs, form])
         if batch.pairs:
             return np.split(order, range(batch.pairs, len(order), batch.pairs))
-        return batches_by_length(self.lengths, order, batch.tokens, rng)
+        return self.packing.batches(order, batch.tokens, rng)
+
+    @cached_property
+    def packing(self) -> Packing:
+        return Packing(self.lengths)
 
     def tokens(self, rows: np.ndarray) -> int:
-        return len(rows) * int(self.lengths[rows].max(axis=0).sum())
+        return self.packing.tokens(rows)
 
     def labels(self, rows: np.ndarray) -> int:
-        return int(self.lengths[rows, 1].sum())
+        return int(self.packing.lengths_in(rows)[..., TARGET].sum())
 
     def collate(self, rows: np.ndarray) -> dict[str, Tensor]:
-        source, labels = self.padded(0, rows, self.pad_id), self.padded(1, rows, IGNORE)
-        shifted = torch.nn.functional.pad(labels[:, :-1], (1, 0), value=self.bos_id)
+        source, source_positions = self.read(rows, SOURCE, filler=self.pad_id)
+        labels, target_positions = self.read(rows, TARGET, filler=IGNORE)
+        shifted = labels.roll(1, dims=1).masked_fill(target_positions == 0, self.bos_id)
         return {
             "input_ids": source,
-            "attention_mask": source != self.pad_id,
-            "decoder_input_ids": shifted.masked_fill(shifted == IGNORE, self.pad_id),
+            "position_ids": source_positions,
+            "decoder_input_ids": shifted,
+            "decoder_position_ids": target_positions,
             "labels": labels,
         }
 
-    def padded(self, side: int, rows: np.ndarray, filler: int) -> Tensor:
-        lengths, starts = self.lengths[rows, side], self.starts[rows] + side * self.lengths[rows, 0]
-        time = np.arange(lengths.max())
-        ids = np.memmap(self.path, TOKEN, mode="r").take(starts[:, None] + time, mode="clip")
-        return torch.from_numpy(np.where(time < lengths[:, None], ids, filler).astype(np.int64))
+    def read(self, rows: np.ndarray, side: int, filler: int) -> tuple[Tensor, Tensor]:
+        """One side's tokens and their positions, each [rows, time]."""
+        forms, positions = self.packing.places(rows, side)
+        ids = np.memmap(self.path, TOKEN, mode="r")[self.start_of(forms, side) + positions]
+        return torch.from_numpy(np.where(forms == EMPTY, filler, ids).astype(np.int64)), torch.from_numpy(positions)
+
+    def start_of(self, forms: np.ndarray, side: int) -> np.ndarray:
+        return self.starts[forms] + (self.lengths[forms, SOURCE] if side == TARGET else 0)
+
+    def sentences(self, forms: np.ndarray, side: int) -> list[list[int]]:
+        """One side's tokens, without the one that ends each."""
+        tokens = np.asarray(np.memmap(self.path, TOKEN, mode="r"))
+        spans = zip(self.start_of(forms, side).tolist(), self.lengths[forms, side].tolist(), strict=True)
+        return [tokens[start : start + length - 1].tolist() for start, length in spans]

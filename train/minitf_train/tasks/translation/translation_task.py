@@ -36,6 +36,7 @@ from minitf_train.tasks.translation.cleaning import clean, refuse_if_mostly_drop
 from minitf_train.tasks.translation.pair_dataset import PairDataset
 from minitf_train.tasks.translation.rehearsal import old_domain
 from minitf_train.tasks.translation.scoring import bleu_for, score_translations
+from minitf_train.tasks.translation.token_parts import token_parts
 from modeling_minitf import MiniTFConfig, MiniTFTokenizer
 from modeling_minitf.configuration_minitf import MiniTFBaseConfig
 from modeling_minitf.text_decoding import generate_with
@@ -94,7 +95,7 @@ class TranslationTask:
 
         settings: dict[str, Any] = {"source_lang": corpus.languages[0], "target_lang": corpus.languages[1]}
         if not base:
-            sizes = sizes_for(recipe.vocabulary, len(splits.train))
+            sizes = sizes_for(recipe.vocabulary, len(splits.train), recipe.optim.composed_embeddings)
             settings |= {"vocabulary.source_size": sizes[0], "vocabulary.target_size": sizes[1]}
         old, unseen = old_domain(base, recipe, splits) if base and recipe.rehearsal else (None, True)
         weights = {place: recipe.weights[number] for place, number in corpus.sources.items() if recipe.weights}
@@ -156,7 +157,8 @@ class TranslationTask:
         questions = [(pair.source, pair.target) for pair in pick(splits.valid, QUESTIONS)]
         excerpt = Excerpt(excerpt_rows(splits.train), questions, excerpt_rows(splits.valid))
         annealing_mix = train.annealing_mix(is_lesser) if is_lesser.any() else None
-        return Encoded(train, valid, held_out, counts, excerpt, annealing_mix)
+        parts = token_parts(train, tokenizer) if recipe.optim.composed_embeddings and not recipe.from_ else {}
+        return Encoded(train, valid, held_out, counts, excerpt, annealing_mix, parts)
 
     def defaults(self, recipe: Recipe, width: int) -> dict[str, Any]:
         if recipe.from_:  # a wide model, such as an imported one, knows more and has more to lose
@@ -242,9 +244,10 @@ def flagged(recipe: Recipe) -> bool:
     return bool(recipe.source_lang or recipe.target_lang)
 
 
-def sizes_for(vocabulary: Vocabulary, pairs: int) -> tuple[int, int]:
-    """A token that the corpus rarely shows is never learned, so the vocabularies grow slowly with it."""
-    source, target = (int(round(size * max(0.25, (pairs / 55_000) ** 0.3), -2)) for size in (5500, 4000))
+def sizes_for(vocabulary: Vocabulary, pairs: int, composed: bool = False) -> tuple[int, int]:
+    """A token that the corpus rarely shows is never learned, unless it can borrow from others. So they grow slowly."""
+    growth = max(0.25, (pairs / 55_000) ** 0.3)
+    source, target = (int(round(size * growth, -2)) for size in ((9000, 7000) if composed else (5500, 4000)))
     return vocabulary.source_size or source, vocabulary.target_size or target
 
 

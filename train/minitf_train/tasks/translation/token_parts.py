@@ -1,0 +1,31 @@
+"""The parts of a translator's composed embeddings. A source token also has those of its likeliest translations."""
+
+from itertools import islice
+
+from minitf_train.speedups.composed_embeddings import Parts, TokenParts, meaning_parts, spelling_parts
+from minitf_train.tasks.translation.alignment import align
+from minitf_train.tasks.translation.pair_dataset import SOURCE, TARGET, PairDataset
+from modeling_minitf import MiniTFTokenizer
+
+ALIGNED_PAIRS = 100_000
+TRANSLATIONS = 4  # of each source token
+TRANSLATION_WEIGHT = 1.0
+
+
+def token_parts(train: PairDataset, tokenizer: MiniTFTokenizer) -> TokenParts:
+    source_tokens = tokenizer.source.convert_ids_to_tokens(list(range(len(tokenizer.source))))
+    target_tokens = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
+    plain = train.sample(ALIGNED_PAIRS).forms[:, 0]
+    table = align(train.sentences(plain, SOURCE), train.sentences(plain, TARGET))
+
+    def with_translations(number: int) -> Parts:
+        parts = spelling_parts(source_tokens[number])
+        for target, probability in islice(table.get(number, {}).items(), TRANSLATIONS):
+            for name, weight in meaning_parts(target_tokens[target]).items():
+                parts[name] = parts.get(name, 0) + TRANSLATION_WEIGHT * probability * weight
+        return parts
+
+    return {
+        "encoder.embed_tokens.weight": [with_translations(number) for number in range(len(source_tokens))],
+        "decoder.embed_tokens.weight": [spelling_parts(token) for token in target_tokens],
+    }
