@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -23,39 +24,37 @@ PLAIN = ("--no-marks", "--dictionary", "none")  # which change the start-up and 
 WARM_UP, TURN = 60, 20  # steps
 
 
-def main(precision: str = "auto", earlier: str | None = None, rounds: int = 5, only_default: bool = False) -> None:
-    """`earlier` is the `minitf` command of another version. The runs take turns, and medians count."""
-    ours, ways = (*MINITF, "train", *PLAIN), {}
-    ways["the default"] = ours, {}
-    if not only_default:
-        ways["`accelerate launch train/run.py`"] = (*LAUNCH, *PLAIN), {}
-        ways["`--workers 1`, on threads"] = (*ours, "--workers", 1), {}
-        ways["one thread"] = ours, {"OMP_NUM_THREADS": "1"}
-    if earlier:
-        ways["the earlier version"] = (*shlex.split(earlier), "train"), {}
-
+def main(precision: str = "auto", rounds: int = 5) -> None:
+    """The runs take turns, and medians count. Speeds are ratios to one thread on the quiet machine."""
+    flags = (*PLAIN, *SHAPE, "--precision", precision)
+    ways = {
+        "One thread": ((*MINITF, "train", *flags), {"OMP_NUM_THREADS": "1"}),
+        "`minitf train`": ((*MINITF, "train", *flags), {}),
+        "`accelerate launch train/run.py`": ((*LAUNCH, *flags), {}),
+    }
+    quiet = defaultdict(list)
+    busy = defaultdict(list)
     with ExitStack() as stack:
-        runs = {
-            name: stack.enter_context(started((*line, *SHAPE, "--precision", precision), env))
-            for name, (line, env) in ways.items()
-        }
+        runs = {name: stack.enter_context(started(*way)) for name, way in ways.items()}
         for run in runs.values():
             run.turn(WARM_UP)
-        rates = {name: ([], []) for name in runs}
         for _ in range(rounds):
             for name, run in runs.items():
-                rates[name][0].append(run.turn(TURN))
-                if name in ("the default", "`--workers 1`, on threads") and not only_default:
-                    with busy_process():
-                        rates[name][1].append(run.turn(TURN))
-    unit = median(list(rates.values())[-1 if only_default else 3][0])
-    print_table(
-        [
-            {"way": name, "steps a second": f"{median(quiet):.1f}", "quiet": f"{median(quiet) / unit:.2f}"}
-            | {"beside a busy process": f"{median(busy) / unit:.2f}" if busy else ""}
-            for name, (quiet, busy) in rates.items()
-        ]
-    )
+                quiet[name].append(run.turn(TURN))
+                with busy_process():
+                    busy[name].append(run.turn(TURN))
+
+    unit = median(quiet["One thread"])
+    rows: list[dict[str, object]] = [
+        {
+            "way": name,
+            "steps a second": f"{median(quiet[name]):.1f}",
+            "quiet": f"{median(quiet[name]) / unit:.2f}",
+            "beside a busy process": f"{median(busy[name]) / unit:.2f}",
+        }
+        for name in ways
+    ]
+    print_table(rows)
 
 
 class Run:

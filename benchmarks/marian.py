@@ -1,8 +1,7 @@
-"""transformers' Marian as a rival: our data, tokenizer, batching, schedule and precision, with AdamW."""
+"""transformers' Marian as a rival: our data, tokenizer, loop and precision, with AdamW and batches sorted by length."""
 
 import tempfile
-from dataclasses import replace
-from itertools import chain
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 from transformers import MarianConfig, MarianMTModel, PreTrainedConfig
 
+from minitf_train.data.batches import Dataset
 from minitf_train.data.sampler import BatchSampler
 from minitf_train.distributed.devices import start_accelerator
 from minitf_train.distributed.processes import prepare_distributed
@@ -18,8 +18,11 @@ from minitf_train.folder import CHECKPOINT
 from minitf_train.loop import fit
 from minitf_train.model import make_config
 from minitf_train.optim import make_optimizer
+from minitf_train.progress import Schedule
+from minitf_train.recipes.schema import ResolvedBatch
 from minitf_train.stages.preparing import Prepared
 from minitf_train.stages.speed import use_fastest_attention
+from minitf_train.tasks.translation.pair_dataset import PairDataset
 from minitf_train.tasks.translation.translation_task import TranslationTask
 from modeling_minitf import MiniTFConfig
 
@@ -37,6 +40,22 @@ class Marian(MarianMTModel):
         total = torch.nn.functional.cross_entropy(*flat, label_smoothing=smoothing, reduction="sum")
         output.loss = total / num_items_in_batch
         return output
+
+
+class SortedPairs(PairDataset):
+    """Marian can't take packed rows. Each pair has a row, and a batch has pairs of like length."""
+
+    @classmethod
+    def of(cls, pairs: Dataset) -> "SortedPairs":
+        return cls(**{field.name: getattr(pairs, field.name) for field in fields(cls)})
+
+    def batches(self, batch: ResolvedBatch, rng: np.random.Generator) -> list[np.ndarray]:
+        order = np.concatenate(super().batches(replace(batch, pairs=len(self)), rng))
+        return batches_by_length(self.lengths, order, batch.tokens, rng)
+
+    def collate(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
+        inputs = {name: ids for name, ids in super().collate(rows).items() if not name.endswith("position_ids")}
+        return {"attention_mask": inputs["input_ids"] != self.pad_id} | inputs
 
 
 def config_of(ours: Prepared) -> PreTrainedConfig:
@@ -85,8 +104,8 @@ def train_marian(ours: Prepared, minutes: float, rate: float, decay: float) -> t
     state = prepare_distributed(accelerator, model, optimizer, optim.clip_norm)
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, CHECKPOINT).mkdir()
-        sampler = BatchSampler(ours.encoded.train, recipe)
-        fit(accelerator, state, sampler, ours.encoded.valid, recipe, Path(scratch))
+        schedule = Schedule(recipe, state.progress, BatchSampler(SortedPairs.of(ours.encoded.train), recipe))
+        fit(accelerator, state, schedule, SortedPairs.of(ours.encoded.valid), Path(scratch))
     state.set_weights(state.best)
     return model.eval(), state
 
@@ -97,9 +116,9 @@ def batches_by_length(lengths: np.ndarray, order: np.ndarray, size: int, rng: np
     # two target lengths.
     source, target = lengths[order].T
     order = order[np.lexsort((np.where(target % 2, -source, source), target))]
-    starts, longest_source = [0], 0
-    ordered = chain.from_iterable(lengths[order[at : at + 4096]].tolist() for at in range(0, len(order), 4096))
-    for index, (source_length, target_length) in enumerate(ordered):
+    starts = [0]
+    longest_source = 0
+    for index, (source_length, target_length) in enumerate(lengths[order].tolist()):
         longest_source = max(longest_source, source_length)
         if index > starts[-1] and (index + 1 - starts[-1]) * (longest_source + target_length) > size:
             starts.append(index)

@@ -4,61 +4,90 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 import tyro
 from torch.utils.flop_counter import FlopCounterMode
 from transformers import PreTrainedModel
 
-from benchmarks.marian import config_of, marian_like
+from benchmarks.marian import SortedPairs, config_of, marian_like
 from benchmarks.running import print_table, take_turns
 from benchmarks.translators import prepared_like
 from minitf_hub.inference.torch_engine import on_device
 from minitf_hub.store.saved_model import SavedModel
+from minitf_train.data.batches import Dataset
+from minitf_train.data.packing import count_examples
+from minitf_train.data.sampler import BatchSampler
 from minitf_train.distributed.devices import start_accelerator
 from minitf_train.distributed.processes import prepare_distributed
 from minitf_train.loop import train_step
-from minitf_train.optim import make_optimizer
+from minitf_train.progress import Schedule
+from minitf_train.recipes.schema import ResolvedOptim
 from minitf_train.stages.preparing import Prepared
-from minitf_train.stages.speed import use_fastest_attention
+from minitf_train.stages.speed import compose_embeddings, optimizer_for, sample_softmax, use_fastest_attention
 from modeling_minitf import MiniTFForConditionalGeneration
 from modeling_minitf.text_translation import batches
+
+STEPS = 30  # in a turn
 
 
 def main(run: Path, rounds: int = 5) -> None:
     """`run` is a finished run, whose shape, data and optimizer are used. The rivals take turns, and medians count."""
     prepared = prepared_like(run)
-    ours, marian = MiniTFForConditionalGeneration(config_of(prepared)), marian_like(config_of(prepared))
-    rows = prepared.encoded.train.batches(prepared.recipe.batch, np.random.default_rng(0))[:10]
+    config = config_of(prepared)
+    models = [MiniTFForConditionalGeneration(config), marian_like(config)]
+    ours, marian = (on_device(SavedModel(model, prepared.tokenizer, "", run, None)).model for model in models)
 
-    ours = on_device(SavedModel(ours, prepared.tokenizer, "", run, None)).model
-    marian = on_device(SavedModel(marian, prepared.tokenizer, "", run, None)).model
-    decoding = {
-        beams: take_turns([decoder(model, prepared, beams) for model in (ours, marian)], rounds) for beams in (1, 4)
-    }
-    use_fastest_attention(ours, prepared.encoded.train)
-    steps = [trainer(ours, prepared, rows), trainer(marian, prepared, rows)]
-    training = take_turns(steps, rounds)
-    with FlopCounterMode(display=False) as counter:
-        steps[0]()
-    rate, peak = counter.get_total_flops() / training[0], matmul_rate(rounds)
-
-    def row(name: str, count: int, seconds: list[float]) -> dict[str, object]:
-        speeds = {"MiniTF": f"{count / seconds[0]:.0f}", "Marian": f"{count / seconds[1]:.0f}"}
-        return {"pairs a second": name, **speeds, "ratio": f"{seconds[1] / seconds[0]:.2f}"}
-
+    rows = []
     sentences = len(prepared.encoded.held_out["valid"])
-    decoding_rows = [row(f"decoding, {beams} beam(s)", sentences, seconds) for beams, seconds in decoding.items()]
-    print_table([row("training", sum(map(len, rows)), training), *decoding_rows])
+    for beams in (1, 4):
+        seconds = take_turns([decoder(model, prepared, beams) for model in (ours, marian)], rounds)
+        rows.append(row(f"decoding, {beams} beam(s)", sentences / seconds[0], sentences / seconds[1]))
+
+    optim = prepared.recipe.optim
+    plain = replace(optim, sampled_softmax=False, composed_embeddings=False, word_dropout=0.0)
+    by_length = SortedPairs.of(prepared.encoded.train)
+    trainers = [
+        Trainer(ours, prepared, prepared.encoded.train, optim),
+        Trainer(marian, prepared, by_length, plain),
+        Trainer(marian_like(config), prepared, by_length, replace(plain, name="adamw")),
+    ]
+    seconds = take_turns([trainer.run for trainer in trainers], rounds)
+    speeds = [trainer.pairs / taken for trainer, taken in zip(trainers, seconds, strict=True)]
+    rows.append(row(f"training, both with {optim.name}", speeds[0], speeds[1]))
+    rows.append(row("training, Marian with adamw", speeds[0], speeds[2]))
+    print_table(rows)
+
+    with FlopCounterMode(display=False) as counter:
+        trainers[0].run()
+    rate = counter.get_total_flops() / seconds[0]
+    peak = matmul_rate(rounds)
     print(f"\nTraining runs at {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of a large matmul's {peak / 1e9:.0f}.")
 
 
-def trainer(model: PreTrainedModel, prepared: Prepared, batches: list[np.ndarray]) -> Callable[[], object]:
-    accelerator, recipe = start_accelerator("auto"), prepared.recipe
-    recipe = replace(recipe, optim=replace(recipe.optim, word_dropout=0.0))
-    optimizer = make_optimizer(model.to(accelerator.device), recipe.optim, accelerator.mixed_precision)
-    state = prepare_distributed(accelerator, model, optimizer, recipe.optim.clip_norm)
-    return lambda: [train_step(accelerator, state, prepared.encoded.train, rows, recipe, rate=1e-3) for rows in batches]
+def row(name: str, ours: float, marian: float) -> dict[str, object]:
+    return {"pairs a second": name, "MiniTF": f"{ours:.0f}", "Marian": f"{marian:.0f}", "ratio": f"{ours / marian:.2f}"}
+
+
+class Trainer:
+    """Takes the same steps each time that it runs, as the start of a real run would."""
+
+    def __init__(self, model: PreTrainedModel, prepared: Prepared, dataset: Dataset, optim: ResolvedOptim) -> None:
+        self.accelerator = start_accelerator("auto")
+        self.recipe = replace(prepared.recipe, optim=optim)
+        self.dataset = dataset
+        use_fastest_attention(model.to(self.accelerator.device).train(), dataset)
+        optimizer = optimizer_for(model, optim, self.accelerator.mixed_precision)
+        self.state = prepare_distributed(self.accelerator, model, optimizer, optim.clip_norm)
+        if optim.composed_embeddings:
+            compose_embeddings(self.state, optimizer, prepared.encoded.token_parts, self.recipe.seed)
+        sampler = BatchSampler(dataset, self.recipe)
+        sample_softmax(model, Schedule(self.recipe, self.state.progress, sampler))
+        self.batches = sampler.epoch(0)[:STEPS]
+        self.pairs = sum(map(count_examples, self.batches))
+
+    def run(self) -> None:
+        for rows in self.batches:
+            train_step(self.accelerator, self.state, self.dataset, rows, self.recipe, rate=1e-3)
 
 
 def decoder(model: PreTrainedModel, prepared: Prepared, beams: int) -> Callable[[], object]:

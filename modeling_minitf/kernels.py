@@ -102,7 +102,7 @@ def fast_self_attention(plain: Callable[..., Context]) -> Callable[..., Context]
             mask = create_bidirectional_mask(stack.config, hidden, attention_mask)
         if name == "eager":  # with a static cache, or with a whole mask of the caller's
             return Context(hidden.new_zeros(()) if mask is None else mask, rotation, cache)
-        if "read_index" in options:
+        if cache is not None and not isinstance(cache, Cache):
             paged = FusedKernel(name, options, cache)
             return Context(mask, rotation, paged, paged)
         return Context(mask, rotation, cache, FusedKernel(name, options))
@@ -125,6 +125,8 @@ def transformers_causal_mask(
 ) -> Tensor | None:
     config = stack.config
     past = int(cache.get_seq_length()) if isinstance(cache, Cache) else 0
+    if isinstance(cache, DynamicCache) and not past:
+        cache = None  # beside a cache, even an empty one, transformers would let packed texts see each other
     trained_length = config.max_position_embeddings
     reach = sliding_window_overlay(trained_length) if past + hidden.shape[1] > trained_length else None
     create_mask = create_sliding_window_causal_mask if config.sliding_window else create_causal_mask

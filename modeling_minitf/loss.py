@@ -18,7 +18,8 @@ def cross_entropy(
     right_tokens = labels.clamp(min=0)[..., None]
     losses = -log_probabilities.gather(-1, right_tokens)[..., 0]  # [batch, time]
     if label_smoothing:
-        losses = (1 - label_smoothing) * losses - label_smoothing * log_probabilities.mean(dim=-1)
+        all_tokens = -log_probabilities.sum(dim=-1) / logits.shape[-1]
+        losses = (1 - label_smoothing) * losses + label_smoothing * all_tokens
 
     counted = labels != IGNORE
     if num_items_in_batch is None:

@@ -28,6 +28,7 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         "dictionary_file": DICTIONARY_FILE,
     }
     model_input_names = ["input_ids", "attention_mask"]
+    _auto_class = "AutoTokenizer"  # saves this code with it, as register_for_auto_class does after importing torch
 
     def __init__(
         self,
@@ -98,6 +99,3 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         if self.dictionary:
             Path(paths[1]).write_bytes(self.dictionary.to_json())
         return super()._save_pretrained(save_directory, (*file_names, *paths), legacy_format, filename_prefix)
-
-
-MiniTFTokenizer.register_for_auto_class()

@@ -65,7 +65,8 @@ def trained(toy_file, tmp_path_factory):
     from running import TINY, minitf
 
     folder = tmp_path_factory.mktemp("runs") / "toy"
-    minitf("train", "--data", toy_file, "--output-dir", folder, "--steps", 300, *TINY).succeeded()
+    flags = ("--steps", 300, *TINY, "--optim.word-dropout", 0.06)  # so that it copes with a part of a sentence
+    minitf("train", "--data", toy_file, "--output-dir", folder, *flags).succeeded()
     return folder
 
 
@@ -128,12 +129,12 @@ def instructed(pretrained, instructions_file, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def marked(tmp_path_factory):
-    """Like `trained`, but it has learned marks, and its corpus has numbers."""
+    """Like `trained`, but it has learned marks, and its corpus has numbers and tags."""
     from running import TINY, minitf
-    from toy import counted_pairs, toy_pairs, write_pairs
+    from toy import counted_pairs, tagged_pairs, toy_pairs, write_pairs
 
     folder = tmp_path_factory.mktemp("marked")
-    data = write_pairs(folder / "toy.tsv", toy_pairs() + counted_pairs())
+    data = write_pairs(folder / "toy.tsv", toy_pairs() + counted_pairs() + tagged_pairs())
     flags = ("--steps", 600, *TINY, "--marks", "--model.hidden-size", 64, "--model.max-position-embeddings", 32)
     minitf("train", "--data", data, "--output-dir", folder / "run", *flags).succeeded()
     return folder / "run"

@@ -17,9 +17,9 @@ def packed(rows, filler):
     return torch.stack(ids), torch.stack([pad(row, (0, 40 - len(row))) for row in places])
 
 
-def loss_and_gradients(model, batches):
+def loss_and_gradients(model, batches, use_cache=False):
     model.zero_grad()
-    loss = sum(model(**batch, num_items_in_batch=1, use_cache=False).loss for batch in batches)
+    loss = sum(model(**batch, num_items_in_batch=1, use_cache=use_cache).loss for batch in batches)
     loss.backward()
     return loss.detach(), {name: weight.grad.clone() for name, weight in model.named_parameters()}
 
@@ -40,5 +40,7 @@ def test_a_packed_batch_gives_each_examples_own_loss_and_gradient(form, options,
     else:
         together = dict(labels=input_ids.masked_fill(position_ids == 0, -100))
         alone = [dict(input_ids=text[None], labels=text[None]) for text in sources[0] + sources[1]]
-    found = loss_and_gradients(model, [dict(input_ids=input_ids, position_ids=position_ids, **together)])
-    assert_close(found, loss_and_gradients(model, alone), atol=2e-3, rtol=1e-4)
+    expected = loss_and_gradients(model, alone)
+    for use_cache in (False, True):
+        found = loss_and_gradients(model, [dict(input_ids=input_ids, position_ids=position_ids, **together)], use_cache)
+        assert_close(found, expected, atol=2e-3, rtol=1e-4)

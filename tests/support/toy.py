@@ -27,6 +27,12 @@ def counted_pairs():
     return [(f"{s}{v}{count}本书。", f"{SUBJECTS[s]} {VERBS[v]} {count} books.") for s, v, count in parts]
 
 
+def tagged_pairs():
+    """Some objects are in italics. No sentence has both "you" and "see", so that a test can ask for one."""
+    parts = [(s, v, o) for s, v, o in itertools.product(SUBJECTS, VERBS, OBJECTS) if s + v != "你看"]
+    return [(f"{s}{v}<i>{o}</i>。", f"{SUBJECTS[s]} {VERBS[v]} <i>{OBJECTS[o]}</i>.") for s, v, o in parts]
+
+
 def toy_text():
     """The toy language's English side, a sentence a paragraph."""
     return "".join(f"{english}\n\n" for _, english in toy_pairs())

@@ -97,7 +97,12 @@ class CTranslate2Engine:
         return self
 
     def __call__(
-        self, input_ids: Any, shift_labels: Any = None, num_items_in_batch: int | None = None, **_: Any
+        self,
+        input_ids: Any,
+        position_ids: Any = None,
+        shift_labels: Any = None,
+        num_items_in_batch: int | None = None,
+        **_: Any,
     ) -> Any:
         """A language model's logits, and its loss."""
         import numpy as np
@@ -105,7 +110,12 @@ class CTranslate2Engine:
 
         from modeling_minitf.loss import cross_entropy
 
-        logits = torch.as_tensor(np.array(self.engine.forward_batch(input_ids.tolist())))
+        batches = [input_ids]
+        if position_ids is not None:  # the engine knows nothing of packed rows, so it gets their texts one by one
+            starts = (position_ids.flatten() == 0).nonzero()[1:, 0]
+            batches = input_ids.reshape(1, -1).tensor_split(starts, dim=1)
+        outputs = [np.array(self.engine.forward_batch(batch.tolist())) for batch in batches]
+        logits = torch.as_tensor(np.concatenate(outputs, axis=1)).reshape(*input_ids.shape, -1)
         loss = None if shift_labels is None else cross_entropy(logits, shift_labels, num_items_in_batch)
         return SimpleNamespace(loss=loss, logits=logits)
 

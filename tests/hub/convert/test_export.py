@@ -176,7 +176,7 @@ def test_a_long_prompt_takes_no_room_from_the_others(form, pretrained):
         out = minitf("generate", "model", "--input", "prompts.txt", "--temperature", 0).succeeded().out
         return [json.loads(line)["text"] for line in out.splitlines()]
 
-    beside_a_long_one, long = texts("We", "We buy tea. " * 6)
+    beside_a_long_one, long = texts("We", "We buy tea. " * 5 + "We")
     assert [beside_a_long_one] == texts("We") and len(beside_a_long_one) > 2 * len(long) > 0
 
 

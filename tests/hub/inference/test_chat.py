@@ -2,7 +2,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 
 from minitf_hub import load
 from minitf_hub.errors import UserError
@@ -35,7 +34,7 @@ def test_a_character_spelled_by_several_tokens_is_shown_once_and_whole():
     tokenizer, shown = train_bpe(["no Chinese here"], 300), []
     streamer = Streamer(tokenizer, shown.append, [])
     for token in tokenizer("a书🙂书").input_ids[:-1]:
-        streamer.put(torch.tensor([token]))
+        streamer.add(token)
     assert shown == ["a", "书", "🙂"]
 
 

@@ -250,7 +250,7 @@ def test_a_translation_that_never_ends_is_cut_by_its_own_sources_length(engine, 
         write_ctranslate2(translator.model, translator.tokenizer, Path("fast"), int8=False)
         translator.tokenizer.save_pretrained("fast")
         translator = load("fast")
-    short, longer = translator.search(beams)([[300, 2], [300, 301, 302, 2]])
+    short, longer = translator.engine.search(num_beams=beams)([[300, 2], [300, 301, 302, 2]])
     assert (len(short[0].ids), len(longer[0].ids)) == (3 * 2 + 10, 3 * 4 + 10)
 
 

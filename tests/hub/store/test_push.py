@@ -71,7 +71,7 @@ def test_a_pushed_adapter_names_its_base_by_id_and_revision_and_loads_from_an_em
     minitf("push", adapter, "tuned").refused("Push it first", "--base", "merged")
     assert not hub.repos
     minitf("push", trained, "base", "--public").succeeded()
-    minitf("push", adapter, "base", "--base", "learner/base").refused("can't hold both")
+    minitf("push", adapter, "base", "--base", "learner/base", "--public").refused("can't hold both")
     minitf("push", adapter, "tuned", "--base", "learner/base").succeeded()
     base, files = hub.repos["learner/base"], hub.repos["learner/tuned"].files
     config = json.loads(files["adapter_config.json"])

@@ -14,5 +14,5 @@ def test_every_neuron_moves_as_far_and_the_matrix_as_far_as_with_muon():
         kind([{"params": [weight], "muon": True}], lr=0.1).step()
         moves[kind] = weight.detach().norm(dim=1)
     assert moves[MuonAdamW].max() > 3 * moves[MuonAdamW].min()
-    assert moves[NorMuon].max() == pytest.approx(moves[NorMuon].min(), rel=1e-3)
-    assert moves[NorMuon].norm() == pytest.approx(moves[MuonAdamW].norm(), rel=0.15)
+    assert moves[NorMuon].max().item() == pytest.approx(moves[NorMuon].min().item(), rel=1e-3)
+    assert moves[NorMuon].norm().item() == pytest.approx(moves[MuonAdamW].norm().item(), rel=0.15)

@@ -62,7 +62,7 @@ def test_an_explicit_setting_always_wins():
 def test_a_budget_in_minutes_measures_the_machine_and_records_a_choice_that_stays(toy_file):
     minitf("train", "--data", toy_file, "--minutes", 0.005, "--decoding.beams", 1, *QUICK).succeeded()
     stored = load_recipe("runs/translate/recipe.toml")
-    assert (stored.model.hidden_size, stored.vocabulary.source_size) == (64, 1500)
+    assert (stored.model.hidden_size, stored.vocabulary.source_size) == (64, 2400)
     longer = replace(stored, minutes=600)
     assert resolve(longer, TranslationTask(), {}, Corpus(10**6), 1, None, speed=None) == ResolvedRecipe.of(longer)
 

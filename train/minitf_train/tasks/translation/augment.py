@@ -27,6 +27,7 @@ COMMON = 0.01  # a word in more of the sentences than this is mostly grammar, an
 WORD = regex.compile(rf"[\p{{L}}\p{{M}}--[{CJK}\p{{Thai}}]]{{2,}}", regex.V1)
 UNSPACED = regex.compile(rf"[{CJK}\p{{Thai}}]+")
 LEAST_PROBABILITY_OF_A_PARTNER = 0.35
+LEAST_SHARE_OF_A_PARTNER = 0.1  # of its uses. With fewer, the source word is likely a phrase that holds more than it.
 
 Place = tuple[int, int]
 
@@ -181,6 +182,8 @@ def find_partners(words: Sequence[tuple[dict[str, Place], ...]]) -> dict[str, st
     for word, translations in align(sources, targets).items():
         partner, probability = next(iter(translations.items()))
         is_rare_enough = max(source_counts[word], target_counts[partner]) <= most
-        if is_rare_enough and source_counts[word] > 2 and probability > LEAST_PROBABILITY_OF_A_PARTNER:
+        share = probability * source_counts[word] / target_counts[partner]
+        is_usual = probability > LEAST_PROBABILITY_OF_A_PARTNER and share > LEAST_SHARE_OF_A_PARTNER
+        if is_rare_enough and is_usual and source_counts[word] > 2:
             partners[word] = partner
     return partners

@@ -1,4 +1,4 @@
-"""The parts of a translator's composed embeddings. A source token also has those of its likeliest translations."""
+"""The parts of a translator's composed embeddings. A source token also has those of its translations."""
 
 from itertools import islice
 
@@ -10,6 +10,8 @@ from modeling_minitf import MiniTFTokenizer
 ALIGNED_PAIRS = 100_000
 TRANSLATIONS = 4  # of each source token
 TRANSLATION_WEIGHT = 1.0
+MEANINGS = 3  # of each source token that is in the dictionary
+MEANING_WEIGHT = 1.0
 
 
 def token_parts(train: PairDataset, tokenizer: MiniTFTokenizer) -> TokenParts:
@@ -19,10 +21,17 @@ def token_parts(train: PairDataset, tokenizer: MiniTFTokenizer) -> TokenParts:
     table = align(train.sentences(plain, SOURCE), train.sentences(plain, TARGET))
 
     def with_translations(number: int) -> Parts:
-        parts = spelling_parts(source_tokens[number])
-        for target, probability in islice(table.get(number, {}).items(), TRANSLATIONS):
-            for name, weight in meaning_parts(target_tokens[target]).items():
-                parts[name] = parts.get(name, 0) + TRANSLATION_WEIGHT * probability * weight
+        token = source_tokens[number]
+        aligned = islice(table.get(number, {}).items(), TRANSLATIONS)
+        translations = [(target_tokens[target], TRANSLATION_WEIGHT * probability) for target, probability in aligned]
+        meanings = tokenizer.dictionary.meanings(token)[:MEANINGS] if tokenizer.dictionary else []
+        words = [word for meaning in meanings for word in meaning.text.split()]
+        translations += [(word, MEANING_WEIGHT / len(words)) for word in words]
+
+        parts = spelling_parts(token)
+        for word, share in translations:
+            for name, weight in meaning_parts(word).items():
+                parts[name] = parts.get(name, 0) + share * weight
         return parts
 
     return {
