@@ -19,7 +19,7 @@ from benchmarks.running import MINITF, print_table
 from minitf_train.monitor import read_log
 
 LAUNCH = (sys.executable, "-m", "accelerate.commands.launch", Path(__file__).parents[1] / "train" / "run.py")
-SHAPE = ("--steps", 100_000, "--model.hidden-size", 128, "--model.dropout", 0, "--checks.checkpoint-seconds", 10**6)
+SHAPE = ("--minutes", 25, "--model.hidden-size", 128, "--model.dropout", 0, "--checks.checkpoint-seconds", 10**6)
 PLAIN = ("--no-marks", "--dictionary", "none")  # which change the start-up and not the step
 WARM_UP, TURN = 60, 20  # steps
 

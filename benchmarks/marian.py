@@ -93,13 +93,13 @@ def marian_like(config: PreTrainedConfig) -> MarianMTModel:
 def train_marian(ours: Prepared, minutes: float, rate: float, decay: float) -> tuple[MarianMTModel, State]:
     # Marian is post-norm, which needs the longer warm-up.
     optim = replace(ours.recipe.optim, name="adamw", learning_rate=rate, weight_decay=decay, warmup=0.1)
-    optim = replace(optim, label_smoothing=LABEL_SMOOTHING, word_dropout=0.0)
+    optim = replace(optim, label_smoothing=LABEL_SMOOTHING, word_dropout=0.0, embedding_dropout=0.0)
     recipe = replace(ours.recipe, minutes=minutes, optim=optim)
     accelerator = start_accelerator("auto")
     torch.manual_seed(recipe.seed)
     model = marian_like(config_of(ours)).to(accelerator.device)
     model.generation_config = TranslationTask().generation_config(recipe, model.config, None)
-    use_fastest_attention(model, ours.encoded.train)
+    use_fastest_attention(model, ours.encoded.train, accelerator.mixed_precision)
     optimizer = make_optimizer(model, optim, accelerator.mixed_precision)
     state = prepare_distributed(accelerator, model, optimizer, optim.clip_norm)
     with tempfile.TemporaryDirectory() as scratch:

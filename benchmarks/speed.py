@@ -20,10 +20,11 @@ from minitf_train.data.sampler import BatchSampler
 from minitf_train.distributed.devices import start_accelerator
 from minitf_train.distributed.processes import prepare_distributed
 from minitf_train.loop import train_step
+from minitf_train.optim import make_optimizer
 from minitf_train.progress import Schedule
 from minitf_train.recipes.schema import ResolvedOptim
 from minitf_train.stages.preparing import Prepared
-from minitf_train.stages.speed import compose_embeddings, optimizer_for, sample_softmax, use_fastest_attention
+from minitf_train.stages.speed import compose_embeddings, sample_softmax, use_fastest_attention
 from modeling_minitf import MiniTFForConditionalGeneration
 from modeling_minitf.text_translation import batches
 
@@ -75,8 +76,8 @@ class Trainer:
         self.accelerator = start_accelerator("auto")
         self.recipe = replace(prepared.recipe, optim=optim)
         self.dataset = dataset
-        use_fastest_attention(model.to(self.accelerator.device).train(), dataset)
-        optimizer = optimizer_for(model, optim, self.accelerator.mixed_precision)
+        use_fastest_attention(model.to(self.accelerator.device).train(), dataset, self.accelerator.mixed_precision)
+        optimizer = make_optimizer(model, optim, self.accelerator.mixed_precision)
         self.state = prepare_distributed(self.accelerator, model, optimizer, optim.clip_norm)
         if optim.composed_embeddings:
             compose_embeddings(self.state, optimizer, prepared.encoded.token_parts, self.recipe.seed)

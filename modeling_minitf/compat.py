@@ -125,13 +125,17 @@ class TranslatorHooks(GenerationHooks):
 
 def split_cache(stack: PreTrainedModel, cache: Cache | None) -> tuple[Cache | None, Cache | None]:
     """The caches of self-attention and of cross-attention."""
-    if stack.training and torch.is_grad_enabled() and stack.is_gradient_checkpointing:
+    if stack.training and torch.is_grad_enabled() and any(map(runs_twice, stack.layers)):
         return None, None  # each block will run again in the backward pass, and must not find its own keys there
     if not isinstance(cache, EncoderDecoderCache):
         return cache, None
     if cache.cross_attention_cache.get_seq_length() == 0:
         cache.cross_attention_cache = DynamicCache()  # the one that generate makes is cut to sliding_window
     return cache.self_attention_cache, cache.cross_attention_cache
+
+
+def runs_twice(block: nn.Module) -> bool:
+    return getattr(block, "gradient_checkpointing", False)  # a pipeline's stage has stand-ins for the others' blocks
 
 
 def cached_tokens(cache: Cache | None) -> int:

@@ -48,10 +48,19 @@ def new_model(
     model.generation_config = task.generation_config(recipe, config, base)
     if base:
         model.load_state_dict(base.model.state_dict())
+    if recipe.optim.embedding_dropout:
+        drop_embeddings(model, recipe.optim.embedding_dropout)
     if recipe.gradient_checkpointing:
         enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
         enable()  # transformers has renamed it
     return add_adapter(model, recipe.adapter) if recipe.lora else model
+
+
+def drop_embeddings(model: PreTrainedModel, share: float) -> None:
+    """A small corpus is memorised mostly in the embeddings. Dropout there alone takes almost no time."""
+    for stack in model.modules():
+        if hasattr(stack, "embed_tokens"):
+            stack.dropout.p = max(stack.dropout.p, share)
 
 
 def add_adapter(model: PreTrainedModel, adapter: Adapter) -> PreTrainedModel:

@@ -71,12 +71,8 @@ class MuonAdamW(torch.optim.AdamW):
             for weight, update in zip(weights, orthogonalize_alike(directions, self.muon_dtype), strict=True):
                 size = 0.2 * math.sqrt(max(weight.shape[-2:]))  # of a typical AdamW update, so one rate serves both
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.add_(shard_like(self.adjusted(weight, update), weight), alpha=-group["lr"] * size)
+                weight.add_(shard_like(update, weight), alpha=-group["lr"] * size)
                 weight.grad = None  # so AdamW passes over it
-
-    def adjusted(self, weight: Tensor, update: Tensor) -> Tensor:
-        """A variant of Muon changes the update here."""
-        return update
 
     def with_momentum(self, weight: Tensor, momentum: float) -> Tensor:
         """A moving average of the weight's gradients, with Nesterov's look-ahead."""
@@ -99,21 +95,19 @@ def group_by_shape(weights: list[Tensor]) -> Iterator[list[Tensor]]:
             yield alike[start : start + count]
 
 
-def make_optimizer(
-    model: nn.Module, optim: ResolvedOptim, precision: str, kind: type[MuonAdamW] = MuonAdamW
-) -> MuonAdamW:
+def make_optimizer(model: nn.Module, optim: ResolvedOptim, precision: str) -> MuonAdamW:
     """Muon suits the matrices inside the blocks. Embeddings, the output layer and norms always get AdamW."""
     trained = [(name, weight) for name, weight in model.named_parameters() if weight.requires_grad]
     vectors = [weight for _, weight in trained if weight.ndim < 2]
     hidden = [weight for name, weight in trained if weight.ndim >= 2 and ".layers." in name]
     tables = [weight for name, weight in trained if weight.ndim >= 2 and ".layers." not in name]
     groups: list[dict[str, Any]] = [
-        {"params": hidden, "muon": optim.name != "adamw"},
+        {"params": hidden, "muon": optim.name == "muon"},
         {"params": tables},
         {"params": vectors, "weight_decay": 0.0},
     ]
     # fp16's loss scaler leaves it to a fused optimizer to skip a step that overflowed, and muon_step wouldn't.
-    optimizer = kind(
+    optimizer = MuonAdamW(
         groups, betas=(optim.momentum, optim.beta2), weight_decay=optim.weight_decay, fused=precision != "fp16"
     )
     optimizer.muon_dtype = torch.bfloat16 if precision == "bf16" else torch.float32

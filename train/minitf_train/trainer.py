@@ -8,13 +8,15 @@ from accelerate import Accelerator
 from minitf_hub import load
 from minitf_hub.store.layout import RECIPE_FILE
 from minitf_train.data.sampler import BatchSampler
-from minitf_train.distributed.devices import describe_hardware, start_accelerator, threads
+from minitf_train.distributed.cores import sharing_cores, threads
+from minitf_train.distributed.devices import describe_hardware, start_accelerator
 from minitf_train.distributed.processes import on_main_process, prepare_distributed, teardown
 from minitf_train.distributed.state import State
 from minitf_train.doctor.finding import describe
 from minitf_train.folder import Run, staged
 from minitf_train.loop import fit
 from minitf_train.model import model_class_for, new_model, with_weights
+from minitf_train.optim import make_optimizer
 from minitf_train.progress import Schedule
 from minitf_train.recipes.request import save_recipe
 from minitf_train.recipes.schema import Recipe
@@ -38,7 +40,7 @@ from minitf_train.stages.preparing import (
     size_run,
 )
 from minitf_train.stages.resuming import find_stored_run
-from minitf_train.stages.speed import compiled, compose_embeddings, optimizer_for, sample_softmax, use_fastest_attention
+from minitf_train.stages.speed import compiled, compose_embeddings, sample_softmax, use_fastest_attention
 from minitf_train.stages.starting import announce, refuse_a_leak, sampling, start_trackers
 from minitf_train.tasks.by_name import TASKS
 from minitf_train.tasks.task import Task
@@ -91,10 +93,10 @@ def build(accelerator: Accelerator, task: Task, prepared: Prepared, folder: Path
     """The model and its optimizer, on every process."""
     recipe = prepared.recipe
     model = new_model(recipe, task, prepared.tokenizer, prepared.base).to(accelerator.device)
-    use_fastest_attention(model, prepared.encoded.train)
+    use_fastest_attention(model, prepared.encoded.train, accelerator.mixed_precision)
     on_main_process(accelerator, lambda: refuse_a_leak(model))
 
-    optimizer = optimizer_for(model, recipe.optim, accelerator.mixed_precision)
+    optimizer = make_optimizer(model, recipe.optim, accelerator.mixed_precision)
     state = prepare_distributed(accelerator, model, optimizer, recipe.optim.clip_norm)
     compose_embeddings(state, optimizer, prepared.encoded.token_parts, recipe.seed)
     state.identity = prepared.identity
@@ -111,7 +113,7 @@ def train_model(accelerator: Accelerator, task: Task, prepared: Prepared, state:
     schedule = Schedule(recipe, state.progress, BatchSampler(encoded.train, recipe, encoded.annealing_mix))
     sample_softmax(state.model, schedule)
     sample = sampling(accelerator, task, state.model, prepared)
-    with compiled(accelerator, state.model, encoded.train, recipe):
+    with compiled(accelerator, state.model, encoded.train, recipe), sharing_cores(accelerator, state.optimizer, recipe):
         fit(accelerator, state, schedule, encoded.valid, folder, sample)
     state.best = state.best or state.weights()
     teardown(accelerator, state)

@@ -14,7 +14,7 @@ from torch.testing import assert_close
 
 from minitf_train import loop, trainer
 from minitf_train.checkpoint import read_record
-from minitf_train.distributed import devices
+from minitf_train.distributed import cores
 from minitf_train.speedups import sampled_softmax
 from modeling_minitf import MiniTFTokenizer
 
@@ -102,7 +102,7 @@ def test_a_signal_saves_a_checkpoint_and_says_how_to_go_on(toy_file, unbroken, m
 
 def test_the_default_recipe_resumes_bit_for_bit_with_marks_packing_sampling_and_two_threads(monkeypatch):
     monkeypatch.setattr(sampled_softmax, "LEAST_DRAWN", 64)  # so that a toy vocabulary is sampled too
-    monkeypatch.setattr(devices, "count_cores", lambda: 2)
+    monkeypatch.setattr(cores, "count_cores", lambda: 2)
     draws = Mock(wraps=sampled_softmax.draw)
     monkeypatch.setattr(sampled_softmax, "draw", draws)
     data = write_pairs(Path("pairs.tsv"), toy_pairs() + counted_pairs())

@@ -34,7 +34,7 @@ def fitted(flags, speed, pairs=55_000):
 def test_more_arithmetic_buys_a_wider_model_up_to_what_the_corpus_can_fill():
     old_laptop, laptop, gpu = machine(4_000), machine(28_000), machine(2_000_000)
     runs = [("--minutes 2", old_laptop), ("--minutes 10", laptop), ("--minutes 60", gpu)]
-    assert [fitted(*run).model.hidden_size for run in runs] == [64, 128, 256]
+    assert [fitted(*run).model.hidden_size for run in runs] == [64, 192, 256]
     assert fitted("--minutes 60", gpu, pairs=2_000_000).model.hidden_size == 512
 
 
@@ -49,6 +49,15 @@ def test_a_small_corpus_gets_a_narrow_model_smaller_vocabularies_and_more_regula
 @pytest.mark.parametrize(("budget", "width"), [("--epochs 10", 128), ("--epochs 1", 64), ("--steps 5000", 192)])
 def test_a_budget_in_epochs_or_steps_never_looks_at_the_machine(budget, width):
     assert fitted(budget, speed=None).model.hidden_size == width
+
+
+def test_a_used_up_corpus_gets_width_weight_decay_and_embedding_dropout_before_dropout():
+    short, long = (fitted(f"--minutes {minutes}", machine(36_000)) for minutes in (4, 10))
+    assert (short.model.hidden_size, long.model.hidden_size) == (128, 192)
+    assert short.model.dropout == long.model.dropout == 0
+    assert (short.optim.embedding_dropout, long.optim.embedding_dropout) == (0.1, 0.2)
+    assert short.optim.weight_decay < long.optim.weight_decay
+    assert fitted("--model.dropout 0", machine(36_000)).optim.embedding_dropout == 0
 
 
 def test_an_explicit_setting_always_wins():

@@ -4,8 +4,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -66,18 +65,6 @@ def start_accelerator(
         raise UserError("FSDP needs two processes or more, and fsdp_version: 2. Start from train/launch/fsdp2.yaml.")
     advise(accelerator, fastest, launched=launched_with is not None)
     return accelerator
-
-
-@contextmanager
-def threads(workers: int | None) -> Iterator[None]:
-    """Without a number, or with 1, torch keeps the threads that it has: by default one for each core."""
-    before = torch.get_num_threads()
-    if workers and workers > 1:
-        torch.set_num_threads(min(workers, count_cores()))  # a recipe may come from a larger machine
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def bare_launcher() -> psutil.Process | None:

@@ -28,7 +28,7 @@ MAY_CHANGE = (
     *("precision", "workers", "compile", "gradient_checkpointing", "batch.micro_tokens"),
     *("model.dropout", "model.attention_dropout"),
     *("optim.learning_rate", "optim.warmup", "optim.decay", "optim.weight_decay", "optim.clip_norm"),
-    *("optim.word_dropout", "optim.sampled_softmax"),
+    *("optim.word_dropout", "optim.embedding_dropout", "optim.sampled_softmax"),
     *("checks.validations", "checks.patience", "checks.checkpoint_seconds", "decoding."),
 )
 

@@ -88,7 +88,7 @@ class Batch(Settings):
 class Optim(Settings):
     """How the weights are updated."""
 
-    name: Literal["muon", "normuon", "adamw"] = "muon"
+    name: Literal["muon", "adamw"] = "muon"
     learning_rate: Positive | None = None  # The peak, reached after the warm-up. By default it follows the width.
     warmup: Share = 0.05  # As a share of the budget.
     decay: Literal["linear", "cosine"] = "linear"  # To zero at the end of the budget.
@@ -98,6 +98,7 @@ class Optim(Settings):
     clip_norm: Positive = 1.0
     label_smoothing: Share = 0.1
     word_dropout: Share = 0.0  # The share of input tokens that are blanked, so that none can be relied on.
+    embedding_dropout: Share | None = None  # Dropout on the embeddings alone. It is fitted with --model.dropout.
     sampled_softmax: bool = False  # For most of the run, score only a sample of the vocabulary in each step.
     composed_embeddings: bool = False  # Let a new model's tokens learn from others that are spelled or used alike.
 

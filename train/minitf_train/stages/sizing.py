@@ -5,7 +5,7 @@ The rest come from the base model, the data and the budget. docs/training.md sta
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from minitf_hub.errors import UserError
 from minitf_train.data.batches import Dataset
@@ -20,12 +20,28 @@ BATCH_FOR_WIDTH = {64: 1024, 96: 2048, 128: 3072, 192: 4096, 256: 4096, 384: 819
 PARAMETERS_PER_SQUARED_WIDTH = {"encoder_layers": 10, "decoder_layers": 14, "num_hidden_layers": 12}  # in a block
 TOKENS_SEEN_PER_PARAMETER = 8  # with fewer, a narrower model gets further in the same time
 PARAMETERS_PER_CORPUS_TOKEN = 6  # with more, the extra parameters only memorise
-DROPOUT_FROM_EPOCHS = {0: 0.0, 12: 0.1, 40: 0.2, 100: 0.3}
 MIN_BATCHES_PER_EPOCH = 32
 COMPILE_FROM_MINUTES = 30  # compiling takes a minute or two, and saves a sixth of each step
 VALIDATIONS = 10
 MIN_VALIDATION_TOKENS = 2048
 DROPOUTS = ("dropout", "attention_dropout")
+
+
+class Repetition(NamedTuple):
+    """What a run does as it sees its corpus again and again. The tables go from epochs to shares."""
+
+    enough_epochs: float  # more teach so little that the time is better spent on width
+    dropout: dict[int, float]
+    embedding_dropout: dict[int, float]
+    # Weight decay forgets a batch over 1 / (rate * decay) steps. Less than an epoch stops memorising at no cost in
+    # speed, but a run of many short epochs has to remember for longer to learn at all.
+    memory_in_epochs: float
+    memory_as_share_of_run: float
+
+
+TRANSLATING = Repetition(7, {0: 0.0, 25: 0.1, 50: 0.2, 100: 0.3}, {0: 0.0, 4: 0.1, 10: 0.2}, 0.55, 0.045)
+WRITING = Repetition(math.inf, {0: 0.0, 12: 0.1, 40: 0.2, 100: 0.3}, {0: 0.0}, 2 / 3, 0.07)
+REPETITION = {"translate": TRANSLATING, "lm": WRITING, "instruct": WRITING}
 
 
 def resolve(
@@ -41,6 +57,8 @@ def resolve(
         check_architecture(recipe.model, base)
         recipe = fill(recipe, settings_of(base))
     recipe = fill(recipe, found)
+    if recipe.model.dropout is not None:  # whoever has settled that has not asked for more
+        recipe = fill(recipe, {"optim.embedding_dropout": 0.0})
     corpus_tokens = train.size()
 
     def tokens_seen(candidate: ResolvedRecipe) -> float:
@@ -61,9 +79,11 @@ def resolve(
         parameters = block_parameters(make_config(task.config_class, candidate.model))
         if parameters > PARAMETERS_PER_CORPUS_TOKEN * corpus_tokens:
             break
-        if (tokens := tokens_seen(candidate)) < TOKENS_SEEN_PER_PARAMETER * parameters:
+        tokens = tokens_seen(candidate)
+        if tokens < min(TOKENS_SEEN_PER_PARAMETER * parameters, REPETITION[recipe.task].enough_epochs * corpus_tokens):
             break
-        chosen, seen = candidate, tokens
+        chosen = candidate
+        seen = tokens
 
     if None in (chosen.model.dropout, chosen.optim.weight_decay, *vars(chosen.checks).values()):
         seen = seen or tokens_seen(chosen)
@@ -124,12 +144,20 @@ def block_parameters(config: MiniTFBaseConfig) -> int:
 
 
 def with_regularisation(recipe: ResolvedRecipe, epochs: float, corpus_tokens: int) -> ResolvedRecipe:
-    dropout = max(share for least, share in DROPOUT_FROM_EPOCHS.items() if epochs >= least)
-    # Weight decay forgets a batch over 1 / (rate * decay) steps. About an epoch stops memorising at no cost in speed,
-    # but a run of many short epochs has to remember for longer to learn at all.
-    memory_steps = max(2 / 3, 0.07 * epochs) * corpus_tokens / recipe.batch.tokens
+    rule = REPETITION[recipe.task]
+    memory_epochs = max(rule.memory_in_epochs, rule.memory_as_share_of_run * epochs)
+    memory_steps = memory_epochs * corpus_tokens / recipe.batch.tokens
     decay = min(1.5, 1 / (recipe.optim.learning_rate * memory_steps))
-    return fill(recipe, {"model.dropout": dropout, "optim.weight_decay": float(f"{decay:.2g}")})
+    settings = {
+        "model.dropout": look_up(rule.dropout, epochs),
+        "optim.embedding_dropout": look_up(rule.embedding_dropout, epochs),
+        "optim.weight_decay": float(f"{decay:.2g}"),
+    }
+    return fill(recipe, settings)
+
+
+def look_up(shares: dict[int, float], epochs: float) -> float:
+    return max(share for least, share in shares.items() if epochs >= least)
 
 
 def with_validation(recipe: ResolvedRecipe, tokens_seen: float, valid_tokens: int) -> ResolvedRecipe:

@@ -15,29 +15,23 @@ from transformers import PreTrainedModel
 from minitf_hub.console import say
 from minitf_hub.errors import first_line
 from minitf_train.data.batches import Dataset, model_inputs
+from minitf_train.distributed.cores import sharing_cores
 from minitf_train.distributed.state import State
 from minitf_train.optim import MuonAdamW, make_optimizer
 from minitf_train.progress import Schedule
-from minitf_train.recipes.schema import ResolvedOptim, ResolvedRecipe
+from minitf_train.recipes.schema import ResolvedRecipe
 from minitf_train.speedups.composed_embeddings import ComposedEmbeddings, TokenParts
-from minitf_train.speedups.normuon import NorMuon
 from minitf_train.speedups.sampled_softmax import SampledSoftmax
 
-SHORT = 64  # tokens
-
-
-TIMED_STEPS = 3
+SHORT = {"no": 64, "bf16": 256}  # tokens, by precision
+TIMED_STEPS = 4
 PROBED_EXAMPLES = 5000
 
 
-def use_fastest_attention(model: PreTrainedModel, dataset: Dataset) -> None:
-    """On a CPU the fused kernel works head by head, and for short sentences one batched product is faster."""
-    if model.device.type == "cpu" and dataset.mean_length() < SHORT:
+def use_fastest_attention(model: PreTrainedModel, dataset: Dataset, precision: str) -> None:
+    """On a CPU the fused kernel works head by head, and for short texts one batched product is faster."""
+    if model.device.type == "cpu" and dataset.mean_length() <= SHORT[precision]:
         model.set_attn_implementation("eager")
-
-
-def optimizer_for(model: PreTrainedModel, optim: ResolvedOptim, precision: str) -> MuonAdamW:
-    return make_optimizer(model, optim, precision, NorMuon if optim.name == "normuon" else MuonAdamW)
 
 
 def compose_embeddings(state: State, optimizer: MuonAdamW, parts: TokenParts, seed: int) -> None:
@@ -55,8 +49,8 @@ def tokens_per_second(
     accelerator: Accelerator, model: PreTrainedModel, dataset: Dataset, recipe: ResolvedRecipe
 ) -> float:
     """Time a few real steps of a model that is then thrown away. Other processes are taken to be as fast."""
-    use_fastest_attention(model.to(accelerator.device).train(), dataset)
-    optimizer = optimizer_for(model, recipe.optim, accelerator.mixed_precision)
+    use_fastest_attention(model.to(accelerator.device).train(), dataset, accelerator.mixed_precision)
+    optimizer = make_optimizer(model, recipe.optim, accelerator.mixed_precision)
     if recipe.optim.sampled_softmax:
         SampledSoftmax(model, dataset.sample(PROBED_EXAMPLES), budget_fraction=lambda: 0)
     rows = usual_batch(accelerator, dataset, recipe)
@@ -72,7 +66,8 @@ def tokens_per_second(
         loss.item()  # waits for a GPU
         return time.perf_counter() - started
 
-    fastest = min(step_seconds() for _ in range(TIMED_STEPS))  # the first pays for planning the kernels
+    with sharing_cores(accelerator, optimizer, recipe):
+        fastest = min(step_seconds() for _ in range(TIMED_STEPS))  # the first pays for planning the kernels
     return accelerator.num_processes * dataset.tokens(rows) / fastest
 
 

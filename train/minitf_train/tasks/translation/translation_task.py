@@ -61,7 +61,7 @@ class TranslationTask:
     legend = (
         "BLEU and chrF say how many of a reference translation's words (BLEU) and letters (chrF) the model's has, "
         "from 0 to 100. Below 10 BLEU is mostly wrong, 20 gives the gist, and 30 is often right. Ten minutes of the "
-        "default recipe reach about 30 on Tatoeba. Scores compare only on the same test pairs."
+        "default recipe reach about 33 on Tatoeba. Scores compare only on the same test pairs."
     )
 
     def read(self, recipe: Recipe, base: SavedModel | None) -> Data[Pairs]:
@@ -162,7 +162,7 @@ class TranslationTask:
 
     def defaults(self, recipe: Recipe, width: int) -> dict[str, Any]:
         if recipe.from_:  # a wide model, such as an imported one, knows more and has more to lose
-            return {"optim.learning_rate": (0.01 if recipe.lora else 0.006) * min(1, 192 / width) ** 2}
+            return {"optim.learning_rate": (0.008 if recipe.lora else 0.004) * min(1, 192 / width) ** 2}
         return {"model.intermediate_size": 2 * width}
 
     def generation_config(self, recipe: Recipe, config: MiniTFBaseConfig, base: SavedModel | None) -> GenerationConfig:
