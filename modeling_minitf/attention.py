@@ -11,6 +11,8 @@ from .configuration_minitf import MiniTFBaseConfig
 from .norms import RMSNorm
 from .positions import Rotation, rotate
 
+Kernel = Callable[..., tuple[Tensor, Tensor | None]]  # a function like the one below
+
 
 def eager_attention(
     module: "Attention",
@@ -40,7 +42,7 @@ class Context(NamedTuple):
     mask: Tensor | None
     rotation: Rotation | None = None  # of rotary positions
     cache: Cache | None = None  # the keys and values of earlier calls
-    kernel: Callable[..., tuple[Tensor, Tensor | None]] | None = None  # a faster way to `eager_attention`'s result
+    kernel: Kernel | None = None  # a faster way to `eager_attention`'s result
 
 
 class Attention(nn.Module):
@@ -74,7 +76,7 @@ class Attention(nn.Module):
 
         scaling = self.head_dim**-0.5  # keeps the scores' spread the same for any size of head
         dropout = self.config.attention_dropout if self.training else 0.0
-        attend = context.kernel or eager_attention
+        attend: Kernel = context.kernel or eager_attention
         gathered, weights = attend(self, query, key, value, context.mask, scaling=scaling, dropout=dropout)
 
         joined = gathered.reshape(*hidden.shape[:2], -1)  # [batch, time, heads * head_dim]

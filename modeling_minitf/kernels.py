@@ -23,12 +23,10 @@ from transformers.masking_utils import (
 )
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
-from .attention import Attention, Context
+from .attention import Attention, Context, Kernel
 from .positions import Rotation
 
 STOCK_FORMULA = "6e1bfdc4a3ba2db5"  # the `source_digest` of `eager_attention` as it is shipped
-
-Kernel = Callable[..., tuple[Tensor, Tensor | None]]
 
 
 def formula() -> Kernel:

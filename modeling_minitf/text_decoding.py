@@ -77,7 +77,7 @@ class ScoreRecorder(StoppingCriteria):
     def __call__(self, input_ids: Tensor, scores: tuple[Tensor, ...], **_: Any) -> Tensor:
         if self.beams == 1:
             self.chosen.append(scores[-1].log_softmax(dim=-1).gather(1, input_ids[:, -1:]))
-        scores[-1].set_(scores[-1].new_empty(0))
+        scores[-1].set_(scores[-1].new_empty(0))  # type: ignore[call-overload]
         return input_ids.new_zeros(len(input_ids), dtype=torch.bool)
 
 

@@ -65,7 +65,17 @@ def trained(toy_file, tmp_path_factory):
     from running import TINY, minitf
 
     folder = tmp_path_factory.mktemp("runs") / "toy"
-    flags = ("--steps", 300, *TINY, "--optim.word-dropout", 0.06)  # so that it copes with a part of a sentence
+    minitf("train", "--data", toy_file, "--output-dir", folder, "--steps", 300, *TINY).succeeded()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def robust(toy_file, tmp_path_factory):
+    """Like `trained`, but word dropout has taught it to cope with fragments, which the toy corpus lacks."""
+    from running import TINY, minitf
+
+    folder = tmp_path_factory.mktemp("runs") / "robust"
+    flags = ("--steps", 300, *TINY, "--optim.word-dropout", 0.06)
     minitf("train", "--data", toy_file, "--output-dir", folder, *flags).succeeded()
     return folder
 

@@ -91,11 +91,12 @@ def test_a_stored_run_with_marks_is_compared_and_resumes_with_its_edited_card(to
     assert Path("run/README.md").read_text(encoding="utf-8").count("A note of the user's own.") == 1
 
 
-def test_a_stored_run_with_workers_and_weights_resumes(toy_file):
-    shutil.copytree(STORED / "workers", "run")
+@pytest.mark.parametrize("name", ["workers", "composed"])
+def test_a_stored_run_with_weights_and_with_workers_or_composed_embeddings_resumes(name):
+    shutil.copytree(STORED / name, "run")
     sources = [write_pairs(Path(f"{at}.tsv"), toy_pairs()[at::2]) for at in (0, 1)]
     minitf("train", "--resume", "--output-dir", "run", "--data", *sources, "--steps", 40).succeeded()
-    assert results_of("run")["valid"]["loss"] < results_of(STORED / "workers")["valid"]["loss"]
+    assert results_of("run")["valid"]["loss"] < results_of(STORED / name)["valid"]["loss"]
 
 
 def test_a_stored_llama_3_import_and_a_classifier_on_it_give_the_same_logits():

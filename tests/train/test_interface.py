@@ -48,8 +48,8 @@ def test_a_mistake_is_an_exception(settings, message):
 
 
 @pytest.mark.parametrize("beams", [1, 3])
-def test_a_translations_score_is_the_geometric_mean_of_its_tokens_probabilities(beams, trained):
-    translator, texts = load(trained), ["老师明天买鱼。", "鱼鱼买我"]
+def test_a_translations_score_is_the_geometric_mean_of_its_tokens_probabilities(beams, robust):
+    translator, texts = load(robust), ["老师明天买鱼。", "鱼鱼买我"]
     translator.model.generation_config.length_penalty = 0.6
     for text, translation in zip(texts, translator.translate(texts, beams=beams), strict=True):
         batch = translator.tokenizer(text, text_target=translation.text, return_tensors="pt")

@@ -26,7 +26,7 @@ def save_checkpoint(state: State, path: Path) -> None:
         groups[f"optimizer.{number}"] = values
     if not is_main_process():
         return
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for group, values in groups.items():
         tensors |= {f"{group}/{name}": tensor.contiguous() for name, tensor in values.items()}
     record = {

@@ -64,7 +64,7 @@ class GuardedGzip(gzip.GzipFile):
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise UserError(f"{self.name} can't be unpacked: {first_line(error)}. Download or pack it again.") from None
         assert self.fileobj
-        check_expansion(self.name, self.tell(), packed=self.fileobj.tell())  # type: ignore[attr-defined]
+        check_expansion(self.name, self.tell(), packed=self.fileobj.tell())  # type: ignore[union-attr]
         return data
 
     def read(self, size: int | None = BLOCK) -> bytes:

@@ -50,8 +50,8 @@ def test_a_plain_generate_gives_the_commands_translation(trained, beams):
     assert minitf("translate", trained, *texts, *flags).succeeded().out.splitlines() == expected
 
 
-def test_a_model_without_marks_keeps_everything_by_translating_in_parts_and_says_so(trained):
-    run = minitf("translate", trained, "我买书。", "我买书%s你卖鱼{name}").succeeded()
+def test_a_model_without_marks_keeps_everything_by_translating_in_parts_and_says_so(robust):
+    run = minitf("translate", robust, "我买书。", "我买书%s你卖鱼{name}").succeeded()
     assert run.out.splitlines()[0] == "I buy the book." and re.fullmatch(
         r"I buy.* %s .*fish.* \{name\}", run.out.splitlines()[1]
     )

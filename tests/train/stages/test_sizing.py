@@ -34,7 +34,7 @@ def fitted(flags, speed, pairs=55_000):
 def test_more_arithmetic_buys_a_wider_model_up_to_what_the_corpus_can_fill():
     old_laptop, laptop, gpu = machine(4_000), machine(28_000), machine(2_000_000)
     runs = [("--minutes 2", old_laptop), ("--minutes 10", laptop), ("--minutes 60", gpu)]
-    assert [fitted(*run).model.hidden_size for run in runs] == [64, 192, 256]
+    assert [fitted(*run).model.hidden_size for run in runs] == [64, 128, 256]
     assert fitted("--minutes 60", gpu, pairs=2_000_000).model.hidden_size == 512
 
 

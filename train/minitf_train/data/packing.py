@@ -37,7 +37,7 @@ class Packing:
 
     def batches(self, order: np.ndarray, tokens: int, rng: np.random.Generator) -> list[np.ndarray]:
         """The examples in `order`, as batches of at most so many tokens, or of one row."""
-        fits = (self.lengths <= self.row_lengths).all(axis=1)[order]
+        fits = np.all(self.lengths <= self.row_lengths, axis=1)[order]
         longest = np.maximum(self.lengths[order[~fits]].max(axis=0, initial=0), self.row_lengths)
         batches = []
         for examples, room in ((order[fits], self.row_lengths), (order[~fits], longest)):

@@ -39,7 +39,7 @@ class Repetition(NamedTuple):
     memory_as_share_of_run: float
 
 
-TRANSLATING = Repetition(7, {0: 0.0, 25: 0.1, 50: 0.2, 100: 0.3}, {0: 0.0, 4: 0.1, 10: 0.2}, 0.55, 0.045)
+TRANSLATING = Repetition(9, {0: 0.0, 25: 0.1, 50: 0.2, 100: 0.3}, {0: 0.0, 4: 0.1, 10: 0.2}, 0.55, 0.055)
 WRITING = Repetition(math.inf, {0: 0.0, 12: 0.1, 40: 0.2, 100: 0.3}, {0: 0.0}, 2 / 3, 0.07)
 REPETITION = {"translate": TRANSLATING, "lm": WRITING, "instruct": WRITING}
 
@@ -80,7 +80,8 @@ def resolve(
         if parameters > PARAMETERS_PER_CORPUS_TOKEN * corpus_tokens:
             break
         tokens = tokens_seen(candidate)
-        if tokens < min(TOKENS_SEEN_PER_PARAMETER * parameters, REPETITION[recipe.task].enough_epochs * corpus_tokens):
+        has_time_to_spare = recipe.minutes and tokens >= REPETITION[recipe.task].enough_epochs * corpus_tokens
+        if tokens < TOKENS_SEEN_PER_PARAMETER * parameters and not has_time_to_spare:
             break
         chosen = candidate
         seen = tokens

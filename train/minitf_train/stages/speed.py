@@ -23,14 +23,16 @@ from minitf_train.recipes.schema import ResolvedRecipe
 from minitf_train.speedups.composed_embeddings import ComposedEmbeddings, TokenParts
 from minitf_train.speedups.sampled_softmax import SampledSoftmax
 
-SHORT = {"no": 64, "bf16": 256}  # tokens, by precision
+SHORT = 64  # tokens
+SHORT_IN_BF16 = 256
 TIMED_STEPS = 4
 PROBED_EXAMPLES = 5000
 
 
 def use_fastest_attention(model: PreTrainedModel, dataset: Dataset, precision: str) -> None:
     """On a CPU the fused kernel works head by head, and for short texts one batched product is faster."""
-    if model.device.type == "cpu" and dataset.mean_length() <= SHORT[precision]:
+    short = SHORT_IN_BF16 if precision == "bf16" else SHORT
+    if model.device.type == "cpu" and dataset.mean_length() <= short:
         model.set_attn_implementation("eager")
 
 

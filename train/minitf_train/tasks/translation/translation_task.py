@@ -162,7 +162,7 @@ class TranslationTask:
 
     def defaults(self, recipe: Recipe, width: int) -> dict[str, Any]:
         if recipe.from_:  # a wide model, such as an imported one, knows more and has more to lose
-            return {"optim.learning_rate": (0.008 if recipe.lora else 0.004) * min(1, 192 / width) ** 2}
+            return {"optim.learning_rate": (0.008 if recipe.lora else 0.002) * min(1, 192 / width) ** 2}
         return {"model.intermediate_size": 2 * width}
 
     def generation_config(self, recipe: Recipe, config: MiniTFBaseConfig, base: SavedModel | None) -> GenerationConfig:
@@ -180,8 +180,8 @@ class TranslationTask:
         """A question is a source and its reference."""
         sources, references = map(list, zip(*questions, strict=True))
         longest = max(map(len, tokenizer(text_target=references, verbose=False)["input_ids"]))
-        greedy = beam_options(1) | {"max_length": min(model.config.max_position_embeddings, 2 * longest + SLACK)}
-        outputs = translate(sources, tokenizer, generate_with(model, tokenizer, **greedy))
+        limit = min(model.config.max_position_embeddings, 2 * longest + SLACK)
+        outputs = translate(sources, tokenizer, generate_with(model, tokenizer, max_length=limit, **beam_options(1)))
         return [Answer(source, each.text, not each.finished) for source, each in zip(sources, outputs, strict=True)]
 
     def score(self, loaded: SavedModel, held_out: Pairs, with_samples: bool = False) -> tuple[Scores, list[Answer]]:
