@@ -34,7 +34,7 @@ def fitted(flags, speed, pairs=55_000):
 def test_more_arithmetic_buys_a_wider_model_up_to_what_the_corpus_can_fill():
     old_laptop, laptop, gpu = machine(4_000), machine(28_000), machine(2_000_000)
     runs = [("--minutes 2", old_laptop), ("--minutes 10", laptop), ("--minutes 60", gpu)]
-    assert [fitted(*run).model.hidden_size for run in runs] == [64, 128, 256]
+    assert [fitted(*run).model.hidden_size for run in runs] == [64, 192, 256]
     assert fitted("--minutes 60", gpu, pairs=2_000_000).model.hidden_size == 512
 
 
@@ -46,7 +46,7 @@ def test_a_small_corpus_gets_a_narrow_model_smaller_vocabularies_and_more_regula
     assert sizes_for(Vocabulary(), 5_000) < sizes_for(Vocabulary(), 55_000) == (5500, 4000)
 
 
-@pytest.mark.parametrize(("budget", "width"), [("--epochs 10", 128), ("--epochs 1", 64), ("--steps 5000", 192)])
+@pytest.mark.parametrize(("budget", "width"), [("--epochs 5", 128), ("--epochs 10", 192), ("--epochs 1", 64), ("--steps 5000", 256)])
 def test_a_budget_in_epochs_or_steps_never_looks_at_the_machine(budget, width):
     assert fitted(budget, speed=None).model.hidden_size == width
 

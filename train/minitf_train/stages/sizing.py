@@ -18,7 +18,6 @@ from modeling_minitf.configuration_minitf import MiniTFBaseConfig
 
 BATCH_FOR_WIDTH = {64: 1024, 96: 2048, 128: 3072, 192: 4096, 256: 4096, 384: 8192, 512: 16384}
 PARAMETERS_PER_SQUARED_WIDTH = {"encoder_layers": 10, "decoder_layers": 14, "num_hidden_layers": 12}  # in a block
-TOKENS_SEEN_PER_PARAMETER = 8  # with fewer, a narrower model gets further in the same time
 PARAMETERS_PER_CORPUS_TOKEN = 6  # with more, the extra parameters only memorise
 MIN_BATCHES_PER_EPOCH = 32
 COMPILE_FROM_MINUTES = 30  # compiling takes a minute or two, and saves a sixth of each step
@@ -27,10 +26,10 @@ MIN_VALIDATION_TOKENS = 2048
 DROPOUTS = ("dropout", "attention_dropout")
 
 
-class Repetition(NamedTuple):
-    """What a run does as it sees its corpus again and again. The tables go from epochs to shares."""
+class Rule(NamedTuple):
+    """What differs between the tasks. The tables go from epochs to shares."""
 
-    enough_epochs: float  # more teach so little that the time is better spent on width
+    tokens_seen_per_parameter: float  # with fewer, a narrower model gets further in the same time
     dropout: dict[int, float]
     embedding_dropout: dict[int, float]
     # Weight decay forgets a batch over 1 / (rate * decay) steps. Less than an epoch stops memorising at no cost in
@@ -39,9 +38,9 @@ class Repetition(NamedTuple):
     memory_as_share_of_run: float
 
 
-TRANSLATING = Repetition(9, {0: 0.0, 25: 0.1, 50: 0.2, 100: 0.3}, {0: 0.0, 4: 0.1, 10: 0.2}, 0.55, 0.055)
-WRITING = Repetition(math.inf, {0: 0.0, 12: 0.1, 40: 0.2, 100: 0.3}, {0: 0.0}, 2 / 3, 0.07)
-REPETITION = {"translate": TRANSLATING, "lm": WRITING, "instruct": WRITING}
+TRANSLATING = Rule(4, {0: 0.0, 25: 0.1, 50: 0.2, 100: 0.3}, {0: 0.0, 4: 0.1, 10: 0.2}, 0.55, 0.055)
+WRITING = Rule(8, {0: 0.0, 12: 0.1, 40: 0.2, 100: 0.3}, {0: 0.0}, 2 / 3, 0.07)
+RULES = {"translate": TRANSLATING, "lm": WRITING, "instruct": WRITING}
 
 
 def resolve(
@@ -80,8 +79,7 @@ def resolve(
         if parameters > PARAMETERS_PER_CORPUS_TOKEN * corpus_tokens:
             break
         tokens = tokens_seen(candidate)
-        has_time_to_spare = recipe.minutes and tokens >= REPETITION[recipe.task].enough_epochs * corpus_tokens
-        if tokens < TOKENS_SEEN_PER_PARAMETER * parameters and not has_time_to_spare:
+        if tokens < RULES[recipe.task].tokens_seen_per_parameter * parameters:
             break
         chosen = candidate
         seen = tokens
@@ -145,7 +143,7 @@ def block_parameters(config: MiniTFBaseConfig) -> int:
 
 
 def with_regularisation(recipe: ResolvedRecipe, epochs: float, corpus_tokens: int) -> ResolvedRecipe:
-    rule = REPETITION[recipe.task]
+    rule = RULES[recipe.task]
     memory_epochs = max(rule.memory_in_epochs, rule.memory_as_share_of_run * epochs)
     memory_steps = memory_epochs * corpus_tokens / recipe.batch.tokens
     decay = min(1.5, 1 / (recipe.optim.learning_rate * memory_steps))
