@@ -46,7 +46,9 @@ def test_a_small_corpus_gets_a_narrow_model_smaller_vocabularies_and_more_regula
     assert sizes_for(Vocabulary(), 5_000) < sizes_for(Vocabulary(), 55_000) == (5500, 4000)
 
 
-@pytest.mark.parametrize(("budget", "width"), [("--epochs 5", 128), ("--epochs 10", 192), ("--epochs 1", 64), ("--steps 5000", 256)])
+@pytest.mark.parametrize(
+    ("budget", "width"), [("--epochs 5", 128), ("--epochs 10", 192), ("--epochs 1", 64), ("--steps 5000", 256)]
+)
 def test_a_budget_in_epochs_or_steps_never_looks_at_the_machine(budget, width):
     assert fitted(budget, speed=None).model.hidden_size == width
 
