@@ -118,7 +118,7 @@ class Linker:
                     if add(Link(((start, end), place), part.kind), needed):
                         break
                 taken[SOURCE].update(range(start, end))
-        for link, rare in self.by_dictionary(number, target) if self.finder else self.align_by_cooccurrence(number):
+        for link, rare in self.by_dictionary(number, target) if self.finder else self.by_alignment(number):
             start, end = link.places[TARGET]
             add(link._replace(kind="number") if target[start:end] in CARDINALS[2:] else link, needed if rare else spare)
         return needed, spare
@@ -136,7 +136,7 @@ class Linker:
                 if not common or meaning.kind == "proper":
                     yield Link((place, (start, end)), meaning.kind, ending), dictionary.is_rare(word)
 
-    def align_by_cooccurrence(self, number: int) -> Iterator[tuple[Link, bool]]:
+    def by_alignment(self, number: int) -> Iterator[tuple[Link, bool]]:
         source, target = self.words[number]
         for word, place in source.items():
             if other := target.get(self.partners.get(word, "")):

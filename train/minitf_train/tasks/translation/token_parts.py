@@ -9,9 +9,7 @@ from modeling_minitf import MiniTFTokenizer
 
 ALIGNED_PAIRS = 100_000
 TRANSLATIONS = 4  # of each source token
-TRANSLATION_WEIGHT = 1.0
 MEANINGS = 3  # of each source token that is in the dictionary
-MEANING_WEIGHT = 1.0
 
 
 def token_parts(train: PairDataset, tokenizer: MiniTFTokenizer) -> TokenParts:
@@ -23,10 +21,10 @@ def token_parts(train: PairDataset, tokenizer: MiniTFTokenizer) -> TokenParts:
     def with_translations(number: int) -> Parts:
         token = source_tokens[number]
         aligned = islice(table.get(number, {}).items(), TRANSLATIONS)
-        translations = [(target_tokens[target], TRANSLATION_WEIGHT * probability) for target, probability in aligned]
+        translations = [(target_tokens[target], probability) for target, probability in aligned]
         meanings = tokenizer.dictionary.meanings(token)[:MEANINGS] if tokenizer.dictionary else []
         words = [word for meaning in meanings for word in meaning.text.split()]
-        translations += [(word, MEANING_WEIGHT / len(words)) for word in words]
+        translations += [(word, 1 / len(words)) for word in words]
 
         parts = spelling_parts(token)
         for word, share in translations:
