@@ -170,11 +170,16 @@ if TYPE_CHECKING:
     from .norms import make_norm  # noqa: F401
     from .pipeline_minitf import TranslationPipeline  # noqa: F401
     from .positions import Rotation  # noqa: F401
+    from .text_alignment import Aligner  # noqa: F401
     from .text_decoding import generate_with  # noqa: F401
     from .text_dictionary import Dictionary  # noqa: F401
     from .text_marks import MARKS  # noqa: F401
-    from .text_numerals import NUMBER  # noqa: F401
+    from .text_markup import Element  # noqa: F401
+    from .text_numerals import write  # noqa: F401
+    from .text_pieces import Piece  # noqa: F401
     from .text_protected import Span  # noqa: F401
+    from .text_quality import estimate  # noqa: F401
+    from .text_quantities import Quantity  # noqa: F401
     from .text_sentences import split_sentences  # noqa: F401
     from .text_translation import translate  # noqa: F401
     from .tokenization_minitf import MiniTFTokenizer  # noqa: F401

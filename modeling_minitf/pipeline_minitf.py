@@ -1,12 +1,13 @@
 """`pipeline("translation")`, which transformers 5 leaves to each model to supply."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from transformers import Pipeline
 
-from .text_decoding import generate_with
+from .text_decoding import generate_with, score_with
 from .text_translation import Translation, direction_warning, translate
 
 
@@ -31,13 +32,12 @@ class TranslationPipeline(Pipeline):
         if options.get("num_return_sequences", 1) != 1:
             raise ValueError("The pipeline gives one translation of each text. For several, call model.generate.")
         glossary = options.pop("glossary", None)
-        return translate(
-            inputs["texts"], self.tokenizer, generate_with(self.model, self.tokenizer, **options), glossary
-        )
+        generate = generate_with(self.model, self.tokenizer, **options)
+        return translate(inputs["texts"], self.tokenizer, generate, score_with(self.model, self.tokenizer), glossary)
 
     def postprocess(self, translations: list[Translation], **_: Any) -> list[dict[str, str]]:
-        if unfinished := sum(not translation.finished for translation in translations):
-            warnings.warn(f"{unfinished} translation(s) reached the length limit before they ended.", stacklevel=2)
-        if warning := direction_warning(translations, self.tokenizer):
-            warnings.warn(warning, stacklevel=2)
+        for warning, count in Counter(warning for each in translations for warning in each.warnings).items():
+            warnings.warn(f"In {count} translation(s), {warning}", stacklevel=2)
+        if advice := direction_warning(translations, self.tokenizer):
+            warnings.warn(advice, stacklevel=2)
         return [{"translation_text": translation.text} for translation in translations]

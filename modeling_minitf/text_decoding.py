@@ -6,14 +6,13 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessor, LogitsProcessorList, PreTrainedModel, StoppingCriteria, StoppingCriteriaList
 
-from .text_marks import MARKS, SIGNS
+from .text_alignment import Score
+from .text_marks import MarkRule
 from .text_translation import Generate, Hypothesis
 from .tokenization_minitf import MiniTFTokenizer
 
 
-def generate_with(
-    model: PreTrainedModel, tokenizer: MiniTFTokenizer, keep_marks: bool = True, **options: Any
-) -> Generate:
+def generate_with(model: PreTrainedModel, tokenizer: MiniTFTokenizer, **options: Any) -> Generate:
     """The options go on top of the model's saved generation config. Each beam gives a candidate.
 
     Unless the options give a length, a translation's length is bounded by its source's.
@@ -22,17 +21,20 @@ def generate_with(
     beams = settings["num_beams"]
     length_is_given = "max_length" in options or "max_new_tokens" in options
     longest = settings.get("max_new_tokens") or settings.get("max_length", model.config.max_position_embeddings) - 1
+    # The saved config forbids marks, since a plain `generate` has nothing to put in their place.
+    suppressed = [token for token in settings.get("suppress_tokens") or () if token not in tokenizer.mark_ids.values()]
 
     @torch.inference_mode()
     def generate(source_ids: list[list[int]]) -> list[list[Hypothesis]]:
         inputs = tokenizer.pad({"input_ids": source_ids}, return_tensors="pt").to(model.device)
         processors = LogitsProcessorList(options.get("logits_processor") or [])
-        if tokenizer.marks and keep_marks:
-            processors.append(mark_constraint(tokenizer, inputs["input_ids"]))
+        if tokenizer.marks:
+            processors.append(UseEachMarkOnce(tokenizer, source_ids))
         recorder = ScoreRecorder(beams)
         arguments = options | {
             "logits_processor": processors,
             "stopping_criteria": StoppingCriteriaList([*options.get("stopping_criteria", ()), recorder]),
+            "suppress_tokens": suppressed or None,
             "num_return_sequences": beams,
             "return_dict_in_generate": True,
             "output_scores": True,
@@ -64,6 +66,19 @@ def generate_with(
     return generate
 
 
+def score_with(model: PreTrainedModel, tokenizer: MiniTFTokenizer) -> Score:
+    @torch.inference_mode()
+    def score(source_ids: list[list[int]], target_ids: list[list[int]]) -> list[list[float]]:
+        inputs = tokenizer.pad({"input_ids": source_ids}, return_tensors="pt").to(model.device)
+        labels = tokenizer.pad({"input_ids": target_ids}, return_tensors="pt")["input_ids"].to(model.device)
+        shifted = model.prepare_decoder_input_ids_from_labels(labels)
+        logits = model(**inputs, decoder_input_ids=shifted, use_cache=False).logits
+        chosen = logits.float().log_softmax(dim=-1).gather(2, labels[..., None])[..., 0]
+        return [row[: len(target)] for row, target in zip(chosen.tolist(), target_ids, strict=True)]
+
+    return score
+
+
 class ScoreRecorder(StoppingCriteria):
     """`generate` keeps every token's score at every step: gigabytes, with a large vocabulary. This frees them.
 
@@ -81,32 +96,25 @@ class ScoreRecorder(StoppingCriteria):
         return input_ids.new_zeros(len(input_ids), dtype=torch.bool)
 
 
-def mark_constraint(tokenizer: MiniTFTokenizer, sources: Tensor) -> "UseEachMarkOnce":
-    def ids_of(side: Any, tokens: str) -> Tensor:
-        return torch.tensor(side.convert_tokens_to_ids(list(tokens)), device=sources.device)
-
-    source_marks = ids_of(tokenizer.source, MARKS)
-    ordered_signs = ids_of(tokenizer.source, SIGNS["ordered"] + SIGNS["tag"])
-    return UseEachMarkOnce(sources, source_marks, ordered_signs, ids_of(tokenizer, MARKS), tokenizer.eos_token_id)
-
-
 class UseEachMarkOnce(LogitsProcessor):
-    """A translation can't end while one of its source's marks is missing, and can't hold any other.
+    """Holds each row of a batch to its source's `MarkRule`."""
 
-    Tags and unnumbered placeholders also have to wait their turn.
-    """
-
-    def __init__(self, sources: Tensor, source_marks: Tensor, ordered_signs: Tensor, marks: Tensor, end: int) -> None:
-        holds = sources[:, 1:, None] == source_marks  # [batch, time, marks]
-        self.wanted = holds.any(dim=1)  # [batch, marks]
-        self.ordered = (holds & torch.isin(sources[:, :-1, None], ordered_signs)).any(dim=1)
-        self.marks, self.end = marks, end
+    def __init__(self, tokenizer: MiniTFTokenizer, source_ids: list[list[int]]) -> None:
+        self.rules = [MarkRule(tokenizer, source) for source in source_ids]
+        self.marks = list(tokenizer.mark_ids.values())
+        self.end = tokenizer.eos_token_id
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        if (beams := len(input_ids) // len(self.wanted)) > 1:
-            self.wanted, self.ordered = (each.repeat_interleave(beams, dim=0) for each in (self.wanted, self.ordered))
-        missing = self.wanted & (input_ids[:, :, None] != self.marks).all(dim=1)  # [batch * beams, marks]
-        too_early = self.ordered & ((missing & self.ordered).cumsum(dim=1) > 1)
-        scores[:, self.marks] = scores[:, self.marks].masked_fill(~missing | too_early, -torch.inf)
-        scores[:, self.end].masked_fill_(missing.any(dim=1), -torch.inf)
+        beams = len(input_ids) // len(self.rules)
+        rows: list[int] = []
+        marks: list[int] = []
+        for row, written in enumerate(input_ids.tolist()):
+            rule = self.rules[row // beams]
+            for mark in rule.allowed_marks(written) if rule.wanted else ():
+                rows.append(row)
+                marks.append(mark)
+        allowed = scores[rows, marks]
+        scores[:, self.marks] = -torch.inf
+        scores[rows, marks] = allowed
+        scores[rows, self.end] = -torch.inf
         return scores

@@ -1,120 +1,181 @@
-"""The value of a number, however it is written, and its form in another language."""
+"""One number: its value, however it is written, and its form in another language."""
 
 from collections import Counter
 from decimal import Decimal
+from typing import NamedTuple
 
 import regex
 
-HAN_DIGITS = dict(zip("零〇一二两兩三四五六七八九", (0, 0, 1, 2, 2, 2, 3, 4, 5, 6, 7, 8, 9), strict=True))
-UNITS = {"十": 10, "百": 100, "千": 1000, "万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8}
-UNITS |= {"thousand": 1000, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+HAN_DIGITS = dict(zip("零〇一二两三四五六七八九", (0, 0, 1, 2, 2, 3, 4, 5, 6, 7, 8, 9), strict=True))
+SCALES = {"十": 10, "百": 100, "千": 1000, "万": 10**4, "亿": 10**8, "兆": 10**12}
+SCALES |= {"hundred": 100, "thousand": 1000, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 CARDINALS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
     seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety""".split()  # noqa: SIM905
 ORDINALS = """zeroth first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth
     fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth""".split()  # noqa: SIM905
-SMALL = [*range(20), *range(20, 100, 10)]
-WORDS = {word: value for words in (CARDINALS, ORDINALS) for word, value in zip(words, SMALL, strict=False)}
-WORDS |= {month: number for number, month in enumerate(MONTHS, 1)}
+ONE_WORD = [*range(20), *range(20, 100, 10)]
+WORDS = {word: value for words in (CARDINALS, ORDINALS) for word, value in zip(words, ONE_WORD, strict=False)}
+IMPLIED = {"both": 2, "twice": 2, "couple": 2, "pair": 2, "twins": 2, "once": 1, "decade": 10, "dozen": 12}
+IMPLIED |= {month.lower(): number for number, month in enumerate(MONTHS, 1)}
 
-DIGIT, ONE_TO_NINE = f"[{''.join(HAN_DIGITS)}]", "[一二两兩三四五六七八九]"
-UNIT = "(?:[万萬亿億]|千(?![米克瓦卡伏赫焦])|百(?![分货貨姓]))"  # 千米 is a kilometre, and 百分 a percentage
-AMOUNT = r"\d{1,15}(?:,\d{3}){0,5}(?:\.\d{1,9})?"
-# 一 to 十 alone are parts of too many words to be told from them, so they are left to the model.
-NUMBER = rf"""
-    (?<![\d十{"".join(HAN_DIGITS)}])(?P<month>0?[1-9]|1[0-2]|十[一二])\ ?月份?
-  | (?:百分之)?(?:(?<![\p{{Latin}}\d%])[-−])?[$€£¥￥]?
-    (?: (?:{AMOUNT}\ ?[多余]?{UNIT}{{1,2}}){{1,4}}(?:\d{{1,4}}(?![\d.,]))?
-      | {AMOUNT}\ (?:thousand|[mb]illion|trillion)\b
-      | \d+(?:[.,:/．：-]\d+)* ) [%％]?
-  | (?<![十百千万萬亿億几幾数數{"".join(HAN_DIGITS)}])
-    (?: 百分之[十百{"".join(HAN_DIGITS)}]{{1,3}}(?:[点點]{DIGIT}{{1,4}})?
-      | {DIGIT}{{4}}(?=年)
-      | (?:十{ONE_TO_NINE}?{UNIT}|{ONE_TO_NINE}(?:十|{UNIT}))(?:{DIGIT}|十|{UNIT}){{0,20}}+(?![几幾])
-      | 十{ONE_TO_NINE}(?!{DIGIT}) )
-"""
-CURRENCIES = {"元": "yuan", "块钱": "yuan", "人民币": "yuan", "日元": "yen", "日圆": "yen", "韩元": "won"}
-CURRENCIES |= {"美元": "dollars", "美金": "dollars", "欧元": "euros", "英镑": "pounds"}
-CURRENCIES |= {"港元": "Hong Kong dollars", "港币": "Hong Kong dollars"}
-CURRENCY = regex.compile(rf" ?({'|'.join(CURRENCIES)})(?![素旦宵年件组首老气])(?:钱|人民币)?")
-NUMBERS = regex.compile(NUMBER, regex.VERBOSE)
-PARTS = regex.compile(r"(百分之)?([-−]?)([$€£¥￥]?)(.+?)(%?)")
-TERMS = regex.compile(rf"[\d.]+|{'|'.join([*HAN_DIGITS, *UNITS])}")
-TENS, ANY_WORD = "|".join(CARDINALS[20:]), f"(?i:{'|'.join(CARDINALS + ORDINALS)})|{'|'.join(MONTHS)}"
-IN_WORDS = regex.compile(rf"\b(?:(?P<tens>(?i:{TENS}))[- ])?(?P<word>{ANY_WORD})\b|(?P<han>十|{DIGIT})")
+# Traditional, financial and full-width forms, and what they are read as.
+PLAIN_FORMS = str.maketrans(
+    "兩倆萬億點負幾餘個對歲塊號時鐘週圓鎊歐韓幣噸釐畝頃攝壹贰貳叁柒捌玖佰仟０１２３４５６７８９．％：／－−～＋",
+    "两两万亿点负几余个对岁块号时钟周圆镑欧韩币吨厘亩顷摄一二二三七八九百千0123456789.%:/--~+",
+)
+WIDE_COMMA = regex.compile(r"(?<=[０-９])，(?=[０-９]{3})")
+NUMERAL = f"[{''.join(HAN_DIGITS)}十百千万亿]"
+# These financial numerals are also parts of ordinary words, such as 大陆 and 收拾.
+FINANCIAL = {"肆": "四", "伍": "五", "陆": "六", "陸": "六", "拾": "十"}
+NEIGHBOUR = f"{NUMERAL}|[肆伍陆陸拾]"
+IN_A_NUMBER = regex.compile(
+    rf"(?<![大登着内收捡队入退落放])[肆伍陆陸拾](?={NEIGHBOUR}| *点)|(?<={NEIGHBOUR}|分 *之)[肆伍陆陸拾](?![军地续])"
+)
 
+DIGIT = f"[{''.join(HAN_DIGITS)}]"
+ARABIC = r"(?:\d{1,3}(?:,\d{3}){1,6}(?!\d)|\d{1,18})(?:\.\d{1,12})?"
+SCALE = rf"(?:十|百(?!分[比点率数号位]|[货姓])|千(?![米克瓦卡伏赫焦])|[万亿]|兆(?={DIGIT}|\d))"  # 千米 is a kilometre
+MORE = r"(?:\ ?[多余几](?=[万亿]))"
+CHINESE = rf"""(?:
+    (?>{ARABIC}{MORE}?\ ?{SCALE}{{1,3}}+零?){{1,6}}(?:\d{{1,4}}(?![\d.,]))?
+  | (?:{DIGIT}|十|[百千](?={DIGIT}(?!\p{{Han}})))(?:{DIGIT}|{SCALE}|{MORE}){{0,40}}+ )"""
+TERM = regex.compile(rf"[\d.]+|{'|'.join([*HAN_DIGITS, *SCALES])}")
 
-def parse(written: str) -> tuple[str, str, str]:
-    """What stands before a number, its digits, and what stands after it. 3万 and 三万 give 30000, and 14:35 itself."""
-    narrow = "".join(
-        str(int(char)) if char.isdecimal() else char for char in written.translate(str.maketrans("．：％", ".:%"))
-    )
-    per_hundred, sign, currency, body, percent = PARTS.fullmatch(narrow).groups()
-    after = "%" if per_hundred or percent else "+" * bool(regex.search("[多余]", body))
-    before, body = "-" * bool(sign) + currency, body.replace("点", ".").replace("點", ".")
-    if regex.fullmatch(r"[\d.,:/-]+", body):
-        return before, body.replace(",", "") if regex.fullmatch(r"\d{1,3}(,\d{3})+(\.\d+)?", body) else body, after
-    whole, _, decimals = body.partition(".") if per_hundred else (body, "", "")
-    if regex.fullmatch(f"{DIGIT}{{2,}}", whole):  # a year, digit by digit
-        return before, spelled(whole), after
-    return (
-        before,
-        f"{add_up(TERMS.findall(whole.replace(',', ''))).normalize():f}.{spelled(decimals)}".rstrip("."),
-        after,
-    )
+BELOW_100 = (
+    rf"(?:(?:{'|'.join(CARDINALS[20:])})[-\ ](?:{'|'.join(CARDINALS[1:10] + ORDINALS[1:10])})|{'|'.join(WORDS)})\b"
+)
+IN_WORDS = regex.compile(
+    rf"\b(?:{BELOW_100}|a(?=\ (?:hundred|thousand|[mb]illion)))"
+    rf"(?:\ (?:hundred|thousand|[mb]illion)\b(?:(?:\ and)?\ {BELOW_100})?)*",
+    regex.IGNORECASE,
+)
+IN_DIGITS = r"(?:(?<![\p{Latin}\d%.-])-)?\d+(?:(?:[.,:/-]|[\xa0\u202f](?=\d{3}(?!\d)))\d+)*"
+IN_A_TRANSLATION = regex.compile(
+    rf"(?P<chinese>{CHINESE})|(?P<digits>{IN_DIGITS})(?:\ (?P<scale>thousand|[mb]illion|trillion)\b)?", regex.VERBOSE
+)
 
 
-def spelled(digits: str) -> str:
-    return "".join(str(HAN_DIGITS.get(digit, digit)) for digit in digits)
+class Separators(NamedTuple):
+    decimal: str
+    thousands: str
 
 
-def add_up(terms: list[str]) -> Decimal:
-    """A unit multiplies all that stands before it and is smaller: 三千五百万 is (3000 + 500) times 10,000."""
+SEPARATORS = dict.fromkeys("ca da de el es hr id is it nl pt ro sl sr tr vi".split(), Separators(",", "."))  # noqa: SIM905
+SEPARATORS |= dict.fromkeys("bg cs et fi fr hu lt lv nb nn no pl ru sk sv uk".split(), Separators(",", "\xa0"))  # noqa: SIM905
+
+
+def separators_of(language: str) -> Separators:
+    return SEPARATORS.get(language, Separators(".", ","))
+
+
+def plain_forms(text: str) -> str:
+    """One character for one, so that places stay as they are."""
+    text = WIDE_COMMA.sub(",", text).translate(PLAIN_FORMS)
+    return IN_A_NUMBER.sub(lambda match: FINANCIAL[match[0]], text)
+
+
+def read_digits(written: str, language: str) -> Decimal | None:
+    """The value of 1,250.5, or in German of 1.250,5. A version, a date or a time has none."""
+    decimal, thousands = map(regex.escape, separators_of(language))
+    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands}\xa0\u202f]\d{{3}})+"
+    found = regex.fullmatch(rf"(-?)({grouped}|0|[1-9]\d*)(?:{decimal}(\d+))?", written)
+    if not found:
+        return None
+    sign, whole, decimals = found.groups()
+    return Decimal(sign + regex.sub(r"\D", "", whole) + (f".{decimals}" if decimals else ""))
+
+
+def read_chinese(written: str) -> Decimal | None:
+    """三万五, 3.5万 and 三点五万 are all 35000. Numerals that make no number, such as 三四百, give None."""
+    spelled = regex.sub(rf"点({DIGIT}+)", lambda match: f"点{digit_by_digit(match[1])}", written.replace(",", ""))
+    if "点" not in spelled:
+        return add_up(TERM.findall(spelled))
+    whole, decimals, scales = regex.fullmatch(r"(.*)点(\d+)(.*)", spelled).groups()
+    value = add_up(TERM.findall(whole))
+    return None if value is None else add_up([f"{value:f}.{decimals}", *scales])
+
+
+def digit_by_digit(written: str) -> str:
+    return "".join(str(HAN_DIGITS.get(digit, digit)) for digit in written)
+
+
+def add_up(terms: list[str]) -> Decimal | None:
+    """A scale multiplies all that stands before it and is smaller: 三千五百万 is (3000 + 500) times 10,000."""
     amounts: list[Decimal] = []
+    previous = "零"
     for term in terms:
-        if term in UNITS:
-            scaled = [amounts.pop()] if amounts else [Decimal(1)]
-            while amounts and amounts[-1] < UNITS[term]:
-                scaled.append(amounts.pop())
-            amounts.append(sum(scaled, Decimal(0)) * UNITS[term])
-        else:
+        after_a_digit = previous not in SCALES and previous not in "零〇"
+        if term not in SCALES:
+            if after_a_digit:
+                return None
             amounts.append(Decimal(HAN_DIGITS.get(term, term)))
-    if len(terms) > 2 and terms[-2] in UNITS and terms[-1] not in UNITS and len(terms[-1]) == 1:
-        amounts[-1] *= UNITS[terms[-2]] // 10  # 三万五 is short for 三万五千
+        elif after_a_digit or (amounts and SCALES[term] >= 10**4) or (term.isascii() and amounts):
+            scaled = amounts.pop()
+            while amounts and amounts[-1] < SCALES[term]:
+                scaled += amounts.pop()
+            amounts.append(scaled * SCALES[term])
+        elif SCALES.get(previous, 10**4) > SCALES[term]:  # 一万零十 leaves out the 一 of 一十
+            amounts.append(Decimal(SCALES[term]))
+        else:
+            return None
+        previous = term
+    if len(terms) > 1 and terms[-2] in "百千万亿" and terms[-1] not in SCALES and len(terms[-1]) == 1:
+        amounts[-1] *= SCALES[terms[-2]] // 10  # 三万五 is short for 三万五千
     return sum(amounts, Decimal(0))
 
 
-def value_of(written: str) -> str:
-    if written.endswith(("月", "份")):
-        return str(int(parse(written.rstrip("月份 "))[1]))
-    before, digits, _ = parse(written)
-    return "-" * before.startswith("-") + digits
+def read_words(written: str) -> Decimal:
+    """Of a match of IN_WORDS."""
+    terms: list[str] = []
+    for word in regex.findall(r"(?!and\b)\b\w+", written.casefold()):
+        if word in SCALES:
+            terms.append(word)
+        elif terms and terms[-1] not in SCALES:  # the "one" of "twenty-one"
+            terms[-1] = str(int(terms[-1]) + WORDS.get(word, 1))
+        else:
+            terms.append(str(WORDS.get(word, 1)))
+    return add_up(terms) or Decimal(0)
 
 
-def render(written: str, language: str) -> str:
-    """Digits stay as they are written. A number in words or with a unit is written as the language would."""
-    if regex.search("月份?$", written):
-        return MONTHS[int(value_of(written)) - 1] if language == "en" else written
-    before, digits, after = parse(written)
-    if not regex.search(r"[\p{L}〇]", written.removeprefix("百分之")):
-        return written if written.isascii() else before + digits + after
-    value, in_han = Decimal(digits), not regex.search(r"\d", written)
-    if language == "en" and in_han and value in SMALL and not after:
-        return CARDINALS[SMALL.index(int(value))]
-    for unit in {"en": (" trillion", " billion", " million"), "zh": ("亿", "万")}.get(language, ()):
-        if value >= (size := UNITS[unit.strip()]) and value % (size // 100) == 0:
-            return f"{before}{(value / size).normalize():f}{unit}{after}"
-    grouped = language == "en" and not regex.fullmatch(f"{DIGIT}+", written)
-    return f"{before}{value:{',' * grouped}f}{after}"
+def write_digits(value: Decimal, language: str, grouped: bool) -> str:
+    decimal, thousands = separators_of(language)
+    return f"{value:,f}".translate({ord("."): decimal, ord(","): thousands if grouped else ""})
 
 
-def values_in(text: str) -> Counter[str]:
-    """Every value that a translation can be read to hold. One below 100 may be a word, a month or a part of a time."""
-    values = Counter(value_of(match[0]) for match in NUMBERS.finditer(text))
-    parts = [part.lstrip("0") for value in values.elements() if ":" in value for part in value.split(":")]
-    for match in IN_WORDS.finditer(text):
-        tens, word = (match["tens"] or "zero").lower(), match["word"] or ""
-        parts.append(
-            parse(match["han"])[1] if match["han"] else str(WORDS[tens] + WORDS.get(word, WORDS.get(word.lower(), 0)))
-        )
-    return values + Counter(parts)
+def write(value: Decimal, language: str, in_words: bool = False) -> str:
+    """As the language would: 30,000 and 3.5 million, or 3万. `in_words` is for a small whole number in English."""
+    if language == "en" and in_words and value in ONE_WORD:
+        return CARDINALS[ONE_WORD.index(int(value))]
+    for scale in {"en": (" trillion", " billion", " million"), "zh": ("亿", "万")}.get(language, ()):
+        size = SCALES[scale.strip()]
+        if abs(value) >= size and value % (size // 100) == 0:
+            return f"{(value / size).normalize():f}{scale}"
+    return write_digits(value.normalize(), language, grouped=language == "en")
+
+
+def key_of(value: Decimal | int) -> str:
+    """The one spelling by which values are compared."""
+    return f"{Decimal(value).normalize():f}"
+
+
+def numbers_in(text: str, language: str) -> list[str]:
+    """The keys of those that are written in digits or in Chinese. One without a value, such as 14:35, is its own."""
+    keys = []
+    for match in IN_A_TRANSLATION.finditer(plain_forms(text)):
+        value = read_chinese(match["chinese"]) if match["chinese"] else read_digits(match["digits"], language)
+        keys.append(match[0] if value is None else key_of(value * SCALES.get(match["scale"], 1)))
+    return keys
+
+
+def facts_in(text: str, language: str) -> Counter[str]:
+    """What a translation can be read to hold: its words and signs, and its numbers in whatever form."""
+    numbers = numbers_in(text, language)
+    compounds = [regex.split("[:/-]", key) for key in numbers if regex.search(r"\d[:/-]", key)]
+    parts = [part.lstrip("0") or "0" for compound in compounds for part in compound]
+    words = regex.findall(r"\p{Latin}+|[%°\p{Sc}]", text.lower())
+    singular = [word.removesuffix("s") for word in words]
+    implied = [str(IMPLIED[word]) for word in words if word in IMPLIED]
+    denominators = [str(WORDS[word[:-1]]) for word in words if word.endswith("s") and word[:-1] in ORDINALS]
+    spelled = [key_of(read_words(match[0])) for match in IN_WORDS.finditer(text)]
+    return Counter(numbers + parts + singular + implied + denominators + spelled)

@@ -5,13 +5,14 @@ from itertools import pairwise
 
 import regex
 
-THING, TAG = "\ufffc", "\ufffb"  # stand for protected spans, inside which nothing is ever cut
+THING = "\ufffc"  # stands for a protected span, inside which nothing is ever cut
 UNPRINTABLE = regex.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ufeff\ud800-\udfff]")
 CLOSERS = "\"'”’」』）)\\]》»"
 BOUNDARY = regex.compile(
     rf"[。｡！？][。｡！？!?]*[{CLOSERS}]*"  # Chinese and Japanese put no space after a sentence
+    rf"|(?<=[\u3040-\u9fff])．(?![．\d])[{CLOSERS}]*"
     rf"|[!?]++[{CLOSERS}]*(?=[\u3040-\u9fff])"
-    rf"|[.!?।؟][{CLOSERS}{TAG}]*(?=\s)"
+    rf"|[.!?।؟][{CLOSERS}]*(?=\s)"
 )
 # A full stop after an initial, a title, a dotted form such as "U.S." or a list's number doesn't end a sentence.
 ABBREVIATION = regex.compile(
@@ -24,9 +25,13 @@ PAUSES = (regex.compile(r"[；;：]|[，、]|[,:]\s"), regex.compile(r"\s"))
 # Indentation, and the marks of lists, quotations and headings.
 INDENT = regex.compile(r"\s*(?:(?:[-*+–]|#{1,6}|\d{1,3}[.)]|\[[ xX]\])\s+|(?:[>•·●]|\d{1,3}、|[(（]\d{1,3}[)）])\s*)*")
 COLUMNS = regex.compile(r"((?<!\s)\s*+\|\s*|(?<!\s)(?=\s{3}|\s*\t)\s+)")
-ASCII_FORMS = str.maketrans("。，、！？：；（）【】「」『』《》", ".,,!?:;()[]“”‘’“”")
-OPEN = regex.compile(r"[\s|(\[“‘«/-]$|<[^/<>][^<>]*>$")
-CLOSED = regex.compile(r"[\s|.,;:!?)\]”’»…/]|</")
+# The model has hardly seen a speaker's dash, or a label that ends in a colon or in dots.
+EDGES = regex.compile(
+    r"\s*(?:[-–—]+(?![-–—\d])\s*)?(?P<core>.*?)(?:(?<![\s.…])\s*(?:[:：]|\.\.\.|…+)\s*|(?<!\s)\s*)", regex.DOTALL
+)
+ASCII_FORMS = str.maketrans("．。，、！？：；（）【】「」『』《》", "..,,!?:;()[]“”‘’“”")
+OPEN = regex.compile(r"[\s|(\[“‘«/–—-]$|(?<!\w)[#@]$")
+CLOSED = regex.compile(r"[\s|.,;:!?)\]”’»…/]")
 
 
 def sentence_ends(text: str) -> Iterator[int]:
@@ -52,23 +57,26 @@ def split_line(line: str) -> Iterator[str]:
     for cell in COLUMNS.split(line):
         for start, end in pairwise([0, *sentence_ends(cell), len(cell)]):
             for part in split_at_strays(cell[start:end]):
-                core = part.strip()
-                if TAG not in (bare := regex.sub(rf"^[\s{TAG}]+|(?<![\s{TAG}])[\s{TAG}]+$", "", core)):
-                    core = bare  # tags around a whole sentence need no placing
-                yield from filter(None, part.partition(core) if core else [part])
+                core_start, core_end = EDGES.fullmatch(part).span("core")
+                yield from filter(None, (part[:core_start], part[core_start:core_end], part[core_end:]))
 
 
 def split_at_strays(sentence: str) -> list[str]:
-    """The model has hardly seen a quotation mark or a bracket without its partner."""
+    """The model has hardly seen a quotation mark or a bracket without its partner, or around a whole sentence."""
     if sentence.count('"') % 2:
         before, _, after = sentence.rpartition('"')
         sentence = before + ("“" if after.strip(f"{CLOSERS}.,;。，； ") else "”") + after
-    opened, strays = list[int](), []
+    start_of_words = len(sentence) - len(sentence.lstrip(" -–—"))
+    end_of_words = len(sentence.rstrip())
+    opened: list[int] = []
+    strays: list[int] = []
     for match in regex.finditer(f"[{regex.escape(OPENING + CLOSING)}]", sentence):
         if match[0] in OPENING:
             opened.append(match.start())
         elif opened and OPENING.index(sentence[opened[-1]]) == CLOSING.index(match[0]):
-            opened.pop()
+            start = opened.pop()
+            if not opened and match.end() >= end_of_words and start <= start_of_words:
+                strays += [start, match.start()]
         else:
             strays.append(match.start())
     cuts = [cut for at in sorted(opened + strays) for cut in (at, at + 1)]
@@ -83,14 +91,15 @@ def middle_cut(text: str) -> int:
     return middle
 
 
-def join(parts: Iterable[str], spaced: bool) -> str:
+def spaced_out(parts: Iterable[str], spaced: bool) -> Iterator[str]:
     """Add the spaces that the source's script doesn't have. Without spaces, only what would run together gets one."""
-    joined = [""]
-    for part in filter(None, parts):
-        left = joined[-1][-200:]
-        if spaced:
-            gap = left and not OPEN.search(left) and not CLOSED.match(part)
+    left = ""
+    for part in parts:
+        if not (left and part):
+            gap = False
+        elif spaced:
+            gap = not OPEN.search(left) and not CLOSED.match(part)
         else:
-            gap = regex.fullmatch(r"[A-Za-z0-9_%}][A-Za-z0-9_%${]", left[-1:] + part[0], regex.V1)
-        joined.append(" " * bool(gap) + part)
-    return "".join(joined)
+            gap = bool(regex.fullmatch(r"[A-Za-z0-9_%}][A-Za-z0-9_%${]", left[-1] + part[0], regex.V1))
+        yield f" {part}" if gap else part
+        left = (left + part)[-2:]

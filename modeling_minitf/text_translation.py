@@ -1,24 +1,33 @@
-"""From texts to their translations. The command line, the pipeline, the demo, scoring and exports all come here."""
+"""From texts to their translations. The command line, the pipeline, the demo, scoring and exports all come here.
 
-import math
+take the markup out -> cut into pieces, with marks -> the model -> check -> join -> put the markup back
+"""
+
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
-from itertools import chain, islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import regex
 
-from .text_marks import MARKS, SIGNS, fill, takes_a_number_for_a_noun
-from .text_protected import CJK, STRICT_SPANS, Span, keeps
-from .text_sentences import ASCII_FORMS, COMMA, INDENT, TAG, THING, UNPRINTABLE, join, middle_cut, split_line
-from .tokenization_minitf import MiniTFTokenizer
+from .text_alignment import Aligner, Passage, Placer, Score
+from .text_marks import agree_in_number, fill, takes_a_number_for_a_noun
+from .text_markup import strip_markup, with_markup
+from .text_pieces import BRACKET, Cutter, Piece, Sentence, as_it_is
+from .text_protected import CJK, STRICT_SPANS
+from .text_quality import Signs, estimate, signs_of
+from .text_quantities import not_understood
+from .text_sentences import ASCII_FORMS, CLOSERS, THING, UNPRINTABLE, spaced_out
+from .tokenization_minitf import CHECK_BELOW, MiniTFTokenizer
 
-MASK = regex.compile(f"[{THING}{TAG}]")
-AROUND_MASKS = regex.compile(rf"((?<![^\p{{L}}\p{{M}}])[^\p{{L}}\p{{M}}{THING}{TAG}]*+[{THING}{TAG}][^\p{{L}}]*)")
 UNFINISHED = "the translation reached the model's length limit before it ended."
 IN_PARTS = "the model couldn't place all that must be kept, so the text around it was translated in parts."
+MISPLACED = "no words of the translation clearly belong to one of the tags or links."
+WRONG_NUMBER = "a number may have been changed or left out."
+UNREAD = "{} looks like a quantity, but its value isn't certain."
+UNTOUCHED = "this is an ICU message with plural or select branches, so it is left as it is."
+ICU_BRANCHES = regex.compile(r"\{\s*\w{1,80}\s*,\s*(?:plural|select|selectordinal|choice)\s*,")
+ENDS_A_SENTENCE = regex.compile(rf"[.!?。｡．！？।؟…][{CLOSERS}\s]*$")
 BATCH_SENTENCES, BATCH_TOKENS = 64, 2048
 
 T = TypeVar("T")
@@ -32,73 +41,85 @@ class Hypothesis(NamedTuple):
 Generate = Callable[[list[list[int]]], list[list[Hypothesis]]]  # each source's candidates, the best first
 
 
+class Decoded(NamedTuple):
+    """One piece's way through the model."""
+
+    piece: Piece
+    source_ids: list[int]
+    candidates: list[Hypothesis]
+    chosen: Hypothesis
+    text: str  # with the spans in place of their marks
+    signs: Signs
+    problems: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Translation:
     text: str
-    score: float = 1.0  # from 0 to 1: the geometric mean of the tokens' probabilities, in the least likely sentence
-    finished: bool = True  # False if the model reached its length limit before it ended a sentence
-    in_parts: bool = False  # whether the fallback was used
+    score: float = 1.0  # from 0 to 1: an estimate of its quality
+    threshold: float = CHECK_BELOW  # the model's: a lower score is among the first to check
+    warnings: list[str] = field(default_factory=list)
     foreign: bool = False  # it has words, but none in the source language's script
     from_memory: bool = False
+    decoded: list[Decoded] = field(default_factory=list, repr=False, compare=False)
 
     @property
-    def warnings(self) -> list[str]:
-        warnings = []
-        if not self.finished:
-            warnings.append(UNFINISHED)
-        if self.in_parts:
-            warnings.append(IN_PARTS)
-        return warnings
+    def finished(self) -> bool:
+        return UNFINISHED not in self.warnings
 
+    @property
+    def in_parts(self) -> bool:
+        return IN_PARTS in self.warnings
 
-class Masked(NamedTuple):
-    """A text in which one character stands for each span."""
+    @property
+    def untouched(self) -> bool:
+        """Its text is the source, which we can't translate without breaking it."""
+        return UNTOUCHED in self.warnings
 
-    text: str
-    spans: tuple[Span, ...]
-
-    @classmethod
-    def of(cls, parts: Iterable[str | Span]) -> "Masked":
-        parts = list(parts)  # as remote code, the tokenizer has a copy of the class Span, so only `str` is tested for
-        text = "".join(part if isinstance(part, str) else TAG if part.kind == "tag" else THING for part in parts)
-        return cls(text, tuple(part for part in parts if not isinstance(part, str)))
-
-    def cut(self, texts: Iterable[str]) -> list["Masked"]:
-        spans = iter(self.spans)
-        return [Masked(text, tuple(islice(spans, text.count(THING) + text.count(TAG)))) for text in texts]
-
-    def unmask(self, texts: Iterable[str]) -> str:
-        return "".join(chain.from_iterable(zip(MASK.split(self.text), [*texts, ""], strict=True)))
-
-
-Sentence = list[str | Masked]  # text that is final, and text for the model
+    @property
+    def to_check(self) -> bool:
+        return self.score < self.threshold or bool(self.warnings)
 
 
 def translate(
-    texts: Sequence[str], tokenizer: MiniTFTokenizer, generate: Generate, glossary: Mapping[str, str] | None = None
+    texts: Sequence[str],
+    tokenizer: MiniTFTokenizer,
+    generate: Generate,
+    score: Score,
+    glossary: Mapping[str, str] | None = None,
 ) -> list[Translation]:
     """Translate each text sentence by sentence, and keep its lines, their layout, and what must be kept."""
-    batch = TranslationBatch(tokenizer, generate, glossary or {})
-    documents = [[batch.plan(line) for line in UNPRINTABLE.sub("", text).split("\n")] for text in texts]
-    batch.decode(part for lines in documents for line in lines for sentence in line for part in sentence)
-    batch.decode((part for parts in batch.fallbacks.values() for part in parts), last_resort=True)
+    cutter = Cutter(tokenizer, tokenizer.protector(glossary))
+    cleaned = [unicodedata.normalize("NFC", UNPRINTABLE.sub("", text)) for text in texts]
+    stripped = [strip_markup(text) for text in cleaned]
+    plans = [plan(plain, cutter) for plain, _ in stripped]
+
+    decoder = Decoder(cutter, generate)
+    decoder.decode([piece for sentences in plans for sentence in sentences for piece in sentence])
+    drafts = [decoder.assemble(plain, sentences) for (plain, _), sentences in zip(stripped, plans, strict=True)]
+
+    aligner = Aligner(cutter, score)
+    placers = [Placer(passages, aligner) for _, passages in drafts]
+    aligner.ask_the_model(
+        [each for placer, (_, tags) in zip(placers, stripped, strict=True) for each in placer.questions(tags)]
+    )
 
     translations = []
-    for text, lines in zip(texts, documents, strict=True):
-        done = [part for line in lines for sentence in line for part in sentence if isinstance(part, Masked)]
-        results = [
-            batch.results[each] for part in done for each in batch.fallbacks.get(part, [part]) if each in batch.results
-        ]
-        translations.append(
-            Translation(
-                text="\n".join(join(map(batch.assemble, line), batch.protector.spaced) for line in lines),
-                score=min((result.score for result in results), default=1.0),
-                finished=all(result.finished for result in results),
-                in_parts=any(part in batch.fallbacks for part in done),
-                foreign=not batch.protector.letters.search(text) and any(map(str.isalpha, STRICT_SPANS.sub("", text))),
-            )
-        )
+    for text, (plain, elements), (draft, _), placer in zip(texts, stripped, drafts, placers, strict=True):
+        if draft.text == plain:
+            translations.append(replace(draft, text=UNPRINTABLE.sub("", text)))
+            continue
+        tagged = with_markup(draft.text, placer.place(elements, (0, len(draft.text))))
+        warnings = draft.warnings if placer.is_sure else [*draft.warnings, MISPLACED]
+        translations.append(replace(draft, text=tagged, warnings=warnings))
     return translations
+
+
+def plan(plain: str, cutter: Cutter) -> list[Sentence]:
+    if ICU_BRANCHES.search(plain):
+        return [[as_it_is(plain)]]
+    lines = regex.split("(\n)", plain)
+    return [sentence for line in lines for sentence in cutter.sentences(line)]
 
 
 def direction_warning(translations: Sequence[Translation], tokenizer: MiniTFTokenizer) -> str | None:
@@ -122,126 +143,151 @@ def batches(source_ids: Mapping[T, list[int]]) -> Iterator[list[T]]:
         yield batch
 
 
-class TranslationBatch:
-    """One call's work. Each different sentence goes to the model once."""
+class Decoder:
+    """One call's work. Each different piece goes to the model once."""
 
-    def __init__(self, tokenizer: MiniTFTokenizer, generate: Generate, glossary: Mapping[str, str]) -> None:
-        self.tokenizer, self.generate, self.protector = tokenizer, generate, tokenizer.protector(glossary)
-        self.dictionary, self.encode = tokenizer.dictionary, cache(self.source_ids)
-        self.results: dict[str | Masked, Translation] = {}
-        self.fallbacks: dict[Masked, Sentence] = {}
+    def __init__(self, cutter: Cutter, generate: Generate) -> None:
+        self.cutter = cutter
+        self.generate = generate
+        self.tokenizer = cutter.tokenizer
+        self.protector = cutter.protector
+        self.done: dict[Piece, Decoded] = {}
+        self.retried: dict[Piece, Sentence] = {}
+        self.in_parts: set[Piece] = set()
 
-    def plan(self, line: str) -> list[Sentence]:
-        indent = INDENT.match(line)[0]
-        found = self.protector.split(unicodedata.normalize("NFC", line[len(indent) :]))
-        masked = Masked.of(self.protector.with_currencies(found) if self.tokenizer.marks else found)
-        words = [masked.text, *(span.source for span in masked.spans if span.kind in ("number", "money"))]
-        if not any(map(self.protector.letters.search, words)) and all(span.kind != "term" for span in masked.spans):
-            return [[line]]
-        parts = masked.cut(split_line(masked.text))
-        sentences = [self.fit(self.look_up(part)) for part in parts]
-        if not self.protector.spaced:  # a space between sentences belongs to the source's script
-            between = [
-                at
-                for at in range(1, len(parts) - 1)
-                if parts[at].text == " " and parts[at - 1].text[-1] not in (TAG, THING)
-            ]
-            sentences = [[] if at in between else sentence for at, sentence in enumerate(sentences)]
-        return [[indent], *sentences]
+    def decode(self, pieces: list[Piece]) -> None:
+        while pieces:
+            waiting = (each for each in pieces if each not in self.done and each not in self.retried)
+            source_ids = {each: self.cutter.ids_of(each) for each in waiting if self.cutter.is_for_model(each)}
+            for batch in batches(source_ids):
+                for piece, candidates in zip(batch, self.generate([source_ids[each] for each in batch]), strict=True):
+                    self.choose(piece, candidates)
+            pieces = [part for piece in source_ids for part in self.retried.get(piece, ())]
 
-    def look_up(self, masked: Masked) -> Masked:
-        if not self.dictionary:
-            return masked
-        stretches = map(self.dictionary.split, MASK.split(self.tokenizer.fold(masked.text)))
-        spans: list[Span | str] = [*masked.spans, ""]
-        return Masked.of(part for stretch, span in zip(stretches, spans, strict=True) for part in (*stretch, span))
+    def choose(self, piece: Piece, candidates: list[Hypothesis]) -> None:
+        """Take the best candidate that keeps everything. Where none does, plan the mildest way to try again."""
+        small = list(self.cutter.small_numbers(piece).values())
+        brackets = len(BRACKET.findall(piece.text + "".join(span.text for span in piece.spans)))
+        ranked = candidates
+        if any(span.kind == "number" for span in piece.spans):
+            ranked = sorted(candidates, key=lambda each: takes_a_number_for_a_noun(self.raw(each), piece.spans))
 
-    def fit(self, masked: Masked) -> Sentence:
-        """Cut what is longer than the model can take or, at a comma, than it is used to."""
-        if not self.protector.letters.search(masked.text):
-            text = masked.text
-            if self.protector.spaced and self.tokenizer.script == CJK:
-                text = regex.sub(rf"[,;:.!?](?={THING})", r"\g<0> ", text.translate(ASCII_FORMS))
-            parts = chain.from_iterable(zip(MASK.split(text), [*(span.text for span in masked.spans), ""], strict=True))
-            return [join(parts, spaced=False) if self.protector.spaced else "".join(parts)]
-        length = len(self.encode(masked)) if len(masked.spans) <= len(MARKS) else math.inf
-        commas = [match.span() for match in COMMA.finditer(masked.text)]
-        if commas and length > (self.tokenizer.usual_length or math.inf):
-            start, end = min(commas, key=lambda comma: abs(comma[0] - len(masked.text) / 2))
-        elif length > self.tokenizer.model_max_length and len(masked.text) > 1:
-            start = end = middle_cut(masked.text)
-        else:
-            return [masked]
-        halves = masked.cut([masked.text[:start].strip(), masked.text[start:end], masked.text[end:].strip()])
-        return [part for half in halves for part in self.fit(half)]
+        keeping = []  # those that keep the spans, whatever else they lose
+        for candidate in ranked:
+            text = self.filled(piece, candidate)
+            if self.protector.keeps(piece.spans, text):
+                has_brackets = len(BRACKET.findall(text)) >= brackets or not BRACKET.search(piece.text)
+                if has_brackets and not (small and self.protector.lost([*piece.spans, *small], text)):
+                    return self.accept(piece, candidates, candidate, text)
+                keeping.append((candidate, text))
 
-    def source_ids(self, masked: Masked) -> list[int]:
-        marks = (SIGNS[span.kind] + mark for span, mark in zip(masked.spans, MARKS, strict=False))
-        text = masked.unmask(marks if self.tokenizer.marks else (span.source for span in masked.spans))
-        return self.tokenizer.encode(" ".join(text.split()), verbose=False)
+        if BRACKET.search(piece.text):
+            self.retried[piece] = self.cutter.between_brackets(piece)
+        elif keeping and self.tokenizer.marks:
+            self.retried[piece] = self.cutter.with_small_numbers_marked(piece)
+        elif keeping:
+            self.accept(piece, candidates, *keeping[0], WRONG_NUMBER)
+        elif any(span.required for span in piece.spans):
+            self.retried[piece] = self.cutter.between_spans(piece)
+            self.in_parts.add(piece)
+        else:  # each has made up something like a placeholder
+            text = self.filled(piece, ranked[0])
+            while STRICT_SPANS.search(text):
+                text = STRICT_SPANS.sub("", text)
+            self.accept(piece, candidates, ranked[0], " ".join(text.split()))
 
-    def decode(self, parts: Iterable[str | Masked], last_resort: bool = False) -> None:
-        """Take each sentence's best candidate that keeps everything. Where none does, plan the fallback."""
-        source_ids = {
-            part: self.encode(part) for part in parts if isinstance(part, Masked) and part not in self.results
-        }
-        for batch in batches(source_ids):
-            for part, hypotheses in zip(batch, self.generate([source_ids[part] for part in batch]), strict=True):
-                if any(span.kind == "number" for span in part.spans):
-                    hypotheses.sort(
-                        key=lambda each: takes_a_number_for_a_noun(self.tokenizer.decode(each.ids), part.spans)
-                    )
-                candidates = (self.candidate(part, hypothesis) for hypothesis in hypotheses)
-                if best := next((each for each in candidates if keeps(part.spans, each.text)), None):
-                    self.results[part] = best
-                elif last_resort or not any(span.required for span in part.spans):
-                    self.results[part] = self.candidate(part, hypotheses[0], bare=True)
-                else:
-                    self.fallbacks[part] = self.between_spans(part)
+    def accept(self, piece: Piece, candidates: list[Hypothesis], chosen: Hypothesis, text: str, *problems: str) -> None:
+        if self.tokenizer.eos_token_id not in chosen.ids:
+            problems += (UNFINISHED,)
+        source_ids = self.cutter.ids_of(piece)
+        folded = piece._replace(text=self.tokenizer.fold(piece.text))
+        ratio = max(1, len(chosen.ids)) / len(source_ids)
+        signs = signs_of(folded, text, chosen.log_probability, ratio, self.tokenizer.dictionary)
+        self.done[piece] = Decoded(piece, source_ids, candidates, chosen, text, signs, problems)
 
-    def candidate(self, masked: Masked, hypothesis: Hypothesis, bare: bool = False) -> Translation:
-        """`bare` removes whatever looks like a placeholder, since the source had none."""
-        # A model can spell out a line break, which would shift every later line of a file.
-        text = " ".join(UNPRINTABLE.sub("", self.tokenizer.decode(hypothesis.ids, skip_special_tokens=True)).split())
-        if self.tokenizer.marks:
-            text = fill(text, masked.spans, self.dictionary, english=self.protector.target_lang == "en")
-        while bare and STRICT_SPANS.search(text):
-            text = STRICT_SPANS.sub("", text)
-        return Translation(
-            " ".join(text.split()) if bare else text.strip(),
-            math.exp(hypothesis.log_probability),
-            self.tokenizer.eos_token_id in hypothesis.ids,
+    def raw(self, candidate: Hypothesis) -> str:
+        """A model can spell out a tag, or a line break that would shift every later line of a file."""
+        text = UNPRINTABLE.sub("", self.tokenizer.decode(candidate.ids, skip_special_tokens=True))
+        return " ".join(strip_markup(text)[0].split())
+
+    def filled(self, piece: Piece, candidate: Hypothesis) -> str:
+        text = self.raw(candidate)
+        if not self.tokenizer.marks:
+            return text
+        if dictionary := self.tokenizer.dictionary:
+            text = agree_in_number(text, self.tokenizer.fold(piece.text), piece.spans, dictionary)
+        return fill(text, piece.spans, dictionary, english=self.protector.languages.target == "en").strip()
+
+    def tried(self, pieces: Sentence) -> Iterator[Piece]:
+        """The pieces, each followed by those that it was cut into."""
+        for piece in pieces:
+            yield piece
+            yield from self.tried(self.retried.get(piece, []))
+
+    def assemble(self, plain: str, sentences: list[Sentence]) -> tuple[Translation, list[Passage]]:
+        """The translation of a plain text, and where each of its pieces has gone."""
+        tried = [list(self.tried(sentence)) for sentence in sentences]
+        final = [[piece for piece in sentence if piece not in self.retried] for sentence in tried]
+        pieces = [piece for sentence in final for piece in sentence]
+        texts = [self.text_of(sentence, at) for sentence in final for at in range(len(sentence))]
+        if not self.protector.spaced:  # a space between two sentences belongs to the source's script
+            for at in range(1, len(pieces) - 1):
+                if pieces[at].text == " " and texts[at - 1][-1:] in ("。", "！", "？"):
+                    texts[at] = ""
+
+        passages = []
+        outputs = list(spaced_out(texts, self.protector.spaced))
+        start = at = 0
+        for piece, text, output in zip(pieces, texts, outputs, strict=True):
+            ids = self.done[piece].chosen.ids if piece in self.done else None
+            passages.append(Passage(piece, start, text, at + len(output) - len(text), ids))
+            start += len(passages[-1].source)
+            at += len(output)
+
+        decoded = [self.done[piece] for piece in pieces if piece in self.done]
+        warnings = [problem for each in decoded for problem in each.problems]
+        if any(piece in self.in_parts for sentence in tried for piece in sentence):
+            warnings.append(IN_PARTS)
+        if ICU_BRANCHES.search(plain):
+            warnings.append(UNTOUCHED)
+        prose = STRICT_SPANS.sub(THING, plain)
+        warnings += [UNREAD.format(run[:20]) for run in not_understood(prose, self.protector.languages)[:3]]
+        translation = Translation(
+            text="".join(outputs),
+            score=estimate([each.signs for each in decoded], [len(each.source_ids) for each in decoded]),
+            threshold=self.tokenizer.check_below,
+            warnings=list(dict.fromkeys(warnings)),
+            foreign=not self.protector.letters.search(plain) and any(map(str.isalpha, prose)),
+            decoded=decoded,
         )
+        return translation, passages
 
-    def between_spans(self, masked: Masked) -> Sentence:
-        """The fallback, which can't fail: the spans stay where they are, and the words between them are translated."""
-        spans: list[Span | str] = [span if span.required else span.source for span in masked.spans]
-        masked = Masked.of(chain.from_iterable(zip(MASK.split(masked.text), [*spans, ""], strict=True)))
-        return [part for each in masked.cut(AROUND_MASKS.split(masked.text)) for part in self.fit(self.look_up(each))]
-
-    def assemble(self, sentence: Sentence) -> str:
-        """The model takes each part for a whole sentence, and gives it a capital and a full stop."""
-        parts = [
-            each
-            for part in sentence
-            for each in (self.fallbacks.get(part, [part]) if isinstance(part, Masked) else [part])
-            if each
-        ]
-        texts = []
-        for at, part in enumerate(parts):
-            text = self.results[part].text if isinstance(part, Masked) else part
-            if isinstance(part, Masked) and len(parts) > 1:
-                text = self.as_clause(text, part, first=at == 0, last=at == len(parts) - 1)
-            texts.append(text)
-        return join(texts, self.protector.spaced)
-
-    def as_clause(self, text: str, source: Masked, first: bool, last: bool) -> str:
-        if not any(span.required for span in source.spans):
+    def text_of(self, sentence: Sentence, at: int) -> str:
+        """The model takes each piece for a whole sentence, and gives it a capital and a full stop."""
+        piece = sentence[at]
+        if piece not in self.done:
+            return self.without_model(piece, is_first=at == 0)
+        text = self.done[piece].text
+        if len(sentence) > 1 and not any(span.required for span in piece.spans):
             text = regex.sub(r"[%{}<>$`\\&*]|\d{3,}", "", text)  # these could change what a span beside them means
-        if not last:
-            text = regex.sub(r"(?<![.?!。])[.?!。,]$", "", text)
+        if not ENDS_A_SENTENCE.search(piece.text) and not any(text.endswith(span.text) for span in piece.spans):
+            stops = ".。" if at == len(sentence) - 1 else ".?!。,"
+            text = regex.sub(rf"(?<![.?!。])[{stops}]$", "", text)
+
         word = regex.match(r"\p{Lu}\p{Ll}*\b", text)
-        if not first and word and word[0] != "I" and not any(span.text.startswith(word[0]) for span in source.spans):
+        goes_on = any(regex.search(rf"[\w{THING}]", earlier.text) for earlier in sentence[max(0, at - 3) : at])
+        is_kept = word and any(span.text.startswith(word[0]) for span in piece.spans)
+        if goes_on and word and word[0] != "I" and not is_kept:
             is_common = len(self.tokenizer(text_target=f" {word[0].lower()}")["input_ids"]) == 2
             text = text[0].lower() + text[1:] if is_common else text
         return text
+
+    def without_model(self, piece: Piece, is_first: bool) -> str:
+        """Spans and punctuation."""
+        between = piece.text
+        if self.protector.spaced and self.tokenizer.script == CJK:
+            between = regex.sub(rf"(?<=[。．，、！？：；])(?={THING})", " ", between).translate(ASCII_FORMS)
+        parts = piece._replace(text=between).characters(span.text for span in piece.spans)
+        text = "".join(spaced_out(parts, spaced=False) if self.protector.spaced else parts)
+        is_a_word = is_first and piece.text.startswith(THING) and not piece.spans[0].required
+        return text[:1].upper() + text[1:] if is_a_word else text

@@ -1,6 +1,7 @@
 """Two vocabularies behind one tokenizer."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,12 @@ from tokenizers import Tokenizer
 from transformers import BatchEncoding, PreTrainedTokenizerFast
 
 from .text_dictionary import DICTIONARY_FILE, Dictionary
+from .text_marks import MARKS, SIGNS
 from .text_protected import Protector, script_of
 
 PAD, BOS, EOS = SPECIAL_TOKENS = ("<pad>", "<bos>", "<eos>")  # ids 0, 1 and 2 in both vocabularies
 SOURCE_FILE = "source_tokenizer.json"
+CHECK_BELOW = 0.3  # for a model that has no validation pairs to choose it on
 LENGTH_RATIO, LENGTH_SLACK = 3, 10  # a translation may have so many tokens for each of its source's, and so many more
 
 
@@ -43,6 +46,7 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         dictionary_file: str | None = None,
         script: str | None = None,  # of the source language, where its vocabulary doesn't show that
         length_ratio: int = LENGTH_RATIO,  # higher where the training pairs needed it
+        check_below: float = CHECK_BELOW,  # a translation with a lower score is among the first to check
         **kwargs: Any,
     ) -> None:
         # With split_special_tokens, text that spells "<eos>" is five characters and not the end of the sentence.
@@ -54,6 +58,7 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         self.source_lang, self.target_lang = source_lang, target_lang
         self.marks, self.usual_length = marks, usual_length
         self.length_ratio = self.init_kwargs["length_ratio"] = length_ratio
+        self.check_below = self.init_kwargs["check_below"] = check_below
         self.dictionary = Dictionary.read(dictionary_file) if dictionary_file else None
         self.script = script or script_of(self.source.get_vocab())
         self._folding = str.maketrans(fold_from, fold_to)
@@ -70,7 +75,17 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         return self.length_ratio * source_length + LENGTH_SLACK
 
     def protector(self, glossary: Mapping[str, str] | None = None) -> Protector:
-        return Protector(self.script, self.target_lang or "", glossary or {}, self._folding)
+        return Protector(self.script, (self.source_lang or "", self.target_lang or ""), glossary or {}, self._folding)
+
+    @cached_property
+    def mark_ids(self) -> dict[int, int]:
+        """From each mark's id in the source's vocabulary to its id in the target's."""
+        marks = list(MARKS) if self.marks else []
+        return dict(zip(self.source.convert_tokens_to_ids(marks), self.convert_tokens_to_ids(marks), strict=True))
+
+    def sign_of(self, kind: str) -> str:
+        """A kind of span that the model has no sign for is shown to it as a name."""
+        return SIGNS[kind] if self.source.backend_tokenizer.token_to_id(SIGNS[kind]) is not None else SIGNS["name"]
 
     # What follows are transformers' hooks for encoding, loading and saving.
 

@@ -45,7 +45,7 @@ def new_model(
         config.vocabulary = vocabulary_record(tokenizer, len(tokenizer))
     torch.manual_seed(recipe.seed)
     model = model_class_for(task, base)(config)
-    model.generation_config = task.generation_config(recipe, config, base)
+    model.generation_config = task.generation_config(recipe, config, tokenizer, base)
     if base:
         model.load_state_dict(base.model.state_dict())
     if recipe.optim.embedding_dropout:

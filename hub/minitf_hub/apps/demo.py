@@ -107,7 +107,7 @@ def translate_and_trace(
         decoded.extend((source, candidates[0].ids) for source, candidates in zip(sources, outputs, strict=True))
         return outputs
 
-    [translation] = translate([text], tokenizer, remembering)
+    [translation] = translate([text], tokenizer, remembering, loaded.engine.score)
     notes = [warning.capitalize() for warning in translation.warnings]
     notes += filter(None, [direction_warning([translation], tokenizer)])
     if not decoded:

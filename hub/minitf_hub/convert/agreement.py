@@ -49,12 +49,12 @@ class TranslatorTrial:
         return torch.randint(3, engine.model.config.source_vocab_size, (6, length)).tolist()
 
     def greedy(self, engine: Engine, source: list[int]) -> list[int]:
-        search = engine.search(**greedy_options(engine, 1), keep_marks=False)  # CTranslate2 has no such constraint
+        search = engine.search(**greedy_options(engine, 1))
         [[best]] = search([source])
         return best.ids
 
     def scores(self, engine: Engine, source: list[int], target: list[int]) -> list[float]:
-        return engine.score_target(source, target)
+        return engine.score([source], [target])[0]
 
 
 class LanguageModelTrial:

@@ -169,8 +169,9 @@ def translate_delimited(document: Document) -> bytes:
         put(titles, layout.target, cell(titles, layout.target) or document.languages[1])
         put(titles, notes, NOTES)
     for at, translation in zip(rows, document.translate([grid[at][layout.source] for at in rows]), strict=False):
-        put(grid[at], layout.target, translation.text)
-        put(grid[at], notes, note_on(translation))
+        if not translation.untouched:
+            put(grid[at], layout.target, translation.text)
+            put(grid[at], notes, note_on(translation))
     if plain:
         return document.encode("".join("\t".join(row) + "\n" for row in grid))
     text = io.StringIO()

@@ -11,15 +11,15 @@ from typing import NamedTuple, Protocol
 
 import regex
 
+from minitf_hub.console import say
 from minitf_hub.errors import UserError
 from minitf_hub.formats.table import MACHINE_NOTE
 from minitf_hub.formats.text_files import decode
-from minitf_hub.languages import language_declared, suits
+from minitf_hub.languages import language_declared, primary, recognise, suits
 
-DOUBTFUL = 0.3  # a score below this is among the first to check
 UNFILLED = ("LANGUAGE", "LL", "LL_CC")  # what a template has in place of a language
 UNSPACED_BREAK = regex.compile(
-    r"(?<=(?P<letter>[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}ー])|[，。、])\n(?=(?&letter))"
+    r"(?<=(?P<letter>[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}ー])|[，。、])\n(?=(?&letter))|(?<=[，。、；：！？])\n"
 )
 
 
@@ -33,7 +33,9 @@ class Translated(Protocol):
     @property
     def from_memory(self) -> bool: ...
     @property
-    def warnings(self) -> Sequence[str]: ...
+    def to_check(self) -> bool: ...
+    @property
+    def untouched(self) -> bool: ...
 
 
 class Suggestion(NamedTuple):
@@ -42,7 +44,8 @@ class Suggestion(NamedTuple):
     text: str
     score: float = 0.0
     from_memory: bool = False
-    warnings: Sequence[str] = ()
+    to_check: bool = True
+    untouched: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ class Document:
     translate: Callable[[list[str]], Sequence[Translated]]  # after Ctrl-C, it gives only the first few
     encoding: str | None = None
     columns: Sequence[str] = ()
+    is_in_memory: Callable[[str], bool] = lambda text: False
+    leave: Callable[[str, str], None] = lambda text, reason: None  # takes back a translation that the format can't use
 
     @property
     def suffix(self) -> str:
@@ -71,7 +76,12 @@ class Document:
         is_plain = not self.data.startswith(codecs.BOM_UTF8) and self.text.encode() == self.data.replace(b"\r\n", b"\n")
         return text.replace("\n", "\r\n" if b"\r" in self.data else "\n").encode("utf-8" if is_plain else "utf-8-sig")
 
-    def check_languages(self, source: str | None, target: str | None) -> None:
+    def check_languages(self, source: str | None, target: str | None, texts: Iterable[str] = ()) -> None:
+        """Tools declare English unless they are told otherwise, so the `texts` have the last word on the source."""
+        own = self.languages[0]
+        if source and not suits(language_declared(source), own, True) and recognise(texts) == primary(own):
+            say(f"{self.name} declares {source} as its source language, but its text is in {own}. Change that there.")
+            source = None
         declared = [language_declared(code or "") for code in (source, target)]
         for code, language in zip((source, target), declared, strict=True):
             if code and not language and code not in UNFILLED:
@@ -86,31 +96,36 @@ class Document:
             )
 
 
-def is_doubtful(translation: Translated) -> bool:
-    return translation.score < DOUBTFUL or bool(translation.warnings)
-
-
 def note_on(translation: Translated) -> str:
     if translation.from_memory:
         return "MiniTF: exact match from the memory"
     note = f"{MACHINE_NOTE}, score {translation.score:.2f}"
-    return f"{note}, check first" if is_doubtful(translation) else note
+    return f"{note}, check first" if translation.to_check else note
 
 
 class Hidden:
-    """Markup as plain tags, which every translation keeps, in order. Their names can't be guessed by a text."""
+    """A format's markup, as the plain tags and placeholders that `translate` knows. No text can guess their names."""
 
     def __init__(self) -> None:
-        self.prefix, self.markup = f"x{secrets.token_hex(4)}n", list[str]()
+        self.prefix = f"x{secrets.token_hex(4)}"
+        self.markup: list[str] = []
 
-    def hide(self, markup: str, closing: bool = False) -> str:
+    def number(self, markup: str) -> int:
         self.markup.append(markup)
-        name = f"{self.prefix}{len(self.markup) - 1}"
-        return f"</{name}>" if closing else f"<{name}>"
+        return len(self.markup) - 1
 
-    def restore(self, text: str, escape: Callable[[str], str] = str) -> str:
-        parts = re.split(rf"</?{self.prefix}(\d+)>", text)
-        return "".join(self.markup[int(part)] if at % 2 else escape(part) for at, part in enumerate(parts))
+    def tag(self, markup: str, name: str = "point", closing: bool = False) -> str:
+        """It pairs up with another of its name. Without one, it stands at a point between two words."""
+        return f"<{'/' if closing else ''}{self.prefix}-{name} {self.number(markup)}>"
+
+    def word(self, markup: str) -> str:
+        """For what has a part in the sentence, such as a formula."""
+        return f"{{{self.prefix}-{self.number(markup)}}}"
+
+    def restore(self, text: str, escape: Callable[[str], str] = str, markup: Sequence[str] = ()) -> str:
+        """`markup` is another spelling of all that was hidden."""
+        parts = re.split(rf"(?:</?|\{{){self.prefix}-(?:[a-z][\w-]* )?(\d+)[>}}]", text)
+        return "".join((markup or self.markup)[int(part)] if at % 2 else escape(part) for at, part in enumerate(parts))
 
 
 Place = tuple[int, int]

@@ -6,12 +6,36 @@ from collections.abc import Sequence
 from functools import partial
 from html.parser import HTMLParser
 from itertools import pairwise
+from typing import NamedTuple
 
-from minitf_hub.formats.document import Hidden
+from minitf_hub.formats.document import Document, Hidden, unwrap
 
 INLINE = {"a", "abbr", "b", "bdi", "bdo", "cite", "del", "dfn", "em", "font", "i", "img", "ins", "mark", "q", "s"}
-INLINE |= {"small", "span", "strong", "sub", "sup", "time", "u", "wbr", "code", "kbd", "samp", "var"}
+INLINE |= {
+    "small",
+    "span",
+    "strong",
+    "sub",
+    "sup",
+    "time",
+    "u",
+    "wbr",
+    "code",
+    "kbd",
+    "samp",
+    "var",
+    "data",
+    "nobr",
+    "tt",
+}
+LANGUAGE = re.compile(r"""<html\b[^<>]{0,500}?\slang=["']?([\w-]+)""", re.IGNORECASE)
+VOID = {"img", "br", "input", "hr", "meta", "link", "wbr", "source"}
 VERBATIM = {"script", "style", "pre", "textarea", "code", "kbd", "samp", "var", "svg", "math"}
+
+
+class Part(NamedTuple):
+    source: str
+    text: str = ""  # for translating
 
 
 class Page(HTMLParser):
@@ -25,7 +49,7 @@ class Page(HTMLParser):
         self.feed(source)
         self.close()
         self.parts = self.cut()
-        self.texts = self.parts[::2]
+        self.texts = [part.text for part in self.parts[::2]]
 
     def parse_marked_section(self, start: int, report: bool = True) -> int:
         """As in a browser, `<![...]>` is a comment. The inherited method fails on one that SGML doesn't know."""
@@ -36,7 +60,9 @@ class Page(HTMLParser):
         self.events.append((self.starts[line - 1] + column, kind, value))
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        fixed = tag in VERBATIM or (("translate", "no") in attrs and tag not in ("img", "br", "input", "hr"))
+        given = {name: (value or "").lower() for name, value in attrs}
+        is_locked = given.get("translate") == "no" or "notranslate" in given.get("class", "").split()
+        fixed = tag in VERBATIM or (is_locked and tag not in VOID)
         self.note("verbatim" if fixed else "open", tag)
 
     def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
@@ -53,25 +79,56 @@ class Page(HTMLParser):
 
     handle_decl = handle_pi = unknown_decl = handle_comment  # type: ignore[assignment]
 
-    def cut(self) -> list[str]:
+    def cut(self) -> list[Part]:
         """Text to translate, markup that stays, text, and so on."""
-        parts, events = [""], iter(pairwise([*self.events, (len(self.source), "", "")]))
+        parts: list[Part] = []
+        run_start = 0
+        run: list[str] = []
+        events = iter(pairwise([*self.events, (len(self.source), "", "")]))
         for (start, kind, value), (end, _, _) in events:
             depth = int(kind == "verbatim")
             while depth and (inner := next(events, None)):
                 (_, inner_kind, tag), (end, _, _) = inner
                 if tag == value:
                     depth += {"open": 1, "verbatim": 1, "close": -1}.get(inner_kind, 0)
+            markup = self.source[start:end]
             if kind == "text":
-                parts[-1] += re.sub(r"(?<!\s)[^\S\n]*+\n\s*", " ", value) if value.strip() else value
+                run.append(on_one_line(value))
+            elif kind == "verbatim" and value in (*INLINE, "math"):
+                run.append(self.hidden.word(markup))
             elif value in INLINE:
-                parts[-1] += self.hidden.hide(self.source[start:end], closing=kind == "close")
+                run.append(self.hidden.tag(markup, value, closing=kind == "close"))
             else:
-                parts += [self.source[start:end], ""]
-        return parts
+                parts += [Part(self.source[run_start:start], "".join(run)), Part(markup)]
+                run_start = end
+                run = []
+        return [*parts, Part(self.source[run_start:], "".join(run))]
 
     def fill(self, translations: Sequence[str]) -> str:
-        """The page, with a translation in place of each of its `texts`."""
-        parts = list(self.parts)
-        parts[::2] = [self.hidden.restore(text, partial(html.escape, quote=False)) for text in translations]
-        return "".join(parts)
+        """The page, with a translation in place of each of its `texts`, or of its first few."""
+        sources = [part.source for part in self.parts]
+        for at, (text, translation) in enumerate(zip(self.texts, translations, strict=False)):
+            if translation != text:
+                source = sources[2 * at]
+                before, after = source[: len(source) - len(source.lstrip())], source[len(source.rstrip()) :]
+                sources[2 * at] = (
+                    before + self.hidden.restore(translation.strip(" "), partial(html.escape, quote=False)) + after
+                )
+        return "".join(sources)
+
+
+def on_one_line(text: str) -> str:
+    """As a browser shows it."""
+    words = " ".join(re.split(r"[ \t\r]+", unwrap(text.strip().split("\n"))))
+    return f"{' ' if text[:1].isspace() else ''}{words}{' ' if words and text[-1].isspace() else ''}"
+
+
+def translate_html(document: Document) -> bytes:
+    page = Page(document.text)
+    declared = LANGUAGE.search(document.text)
+    document.check_languages(declared[1] if declared else None, None, filter(str.strip, page.texts))
+    translations = document.translate(page.texts)
+    result = page.fill([each.text for each in translations])
+    if declared and result != document.text and len(translations) == len(page.texts):
+        result = result.replace(declared[0], declared[0].removesuffix(declared[1]) + document.languages[1], 1)
+    return document.encode(result)

@@ -67,7 +67,7 @@ class RestorableCodes(InlineCodes):
         kind = local_name(code)
         partner = first_attribute(code, "startRef", "rid", "id") if kind in (*OPENING, *CLOSING) else ""
         number = self.number_for(partner or len(self.numbers))
-        if kind not in (*PAIRED, "mrk"):
+        if not holds_text(code):
             self.elements[single_tag(kind, number)] = code
             return single_tag(kind, number)
         self.elements[f"<{number}>"] = code
@@ -88,9 +88,15 @@ class RestorableCodes(InlineCodes):
                 copy: Element = deepcopy(self.elements[part])
                 copy.tail = None
                 parent.append(copy)
-                if local_name(copy) in (*PAIRED, "mrk"):
+                if holds_text(copy):
                     empty(copy)
                     open_elements.append(copy)
+
+
+def holds_text(code: Element) -> bool:
+    """Text that is marked as protected is one piece, like a placeholder."""
+    is_protected = code.get("translate") == "no" or code.get("mtype") == "protected"
+    return local_name(code) in (*PAIRED, "mrk") and not is_protected
 
 
 def single_tag(kind: str, number: int) -> str:

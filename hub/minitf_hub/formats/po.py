@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from minitf_hub.errors import UserError
-from minitf_hub.formats.document import Document, note_on
+from minitf_hub.formats.document import Document, Translated, note_on
 from minitf_hub.formats.drops import Drops, Reason
+from minitf_hub.formats.format_strings import Message
 from minitf_hub.formats.table import Row, Table
 from minitf_hub.formats.text_files import decode, read_bytes
 from minitf_hub.formats.toolkit import FUZZY, UNTRANSLATED, parse
@@ -66,17 +67,19 @@ def translate_po(document: Document) -> bytes:
 
     store, language = parse_po(document.name, document.data), document.languages[1].replace("-", "_")
     header = store.parseheader()
-    document.check_languages(header.get("X-Source-Language"), header.get("Language"))
     units = [
         unit for unit in store.units if not (unit.isheader() or unit.isobsolete()) and not any(forms_of(unit.target))
     ]
+    document.check_languages(
+        header.get("X-Source-Language"), header.get("Language"), (str(unit.source) for unit in units)
+    )
     if not units:
         return document.data
 
     rule = header.get("Plural-Forms", "")
-    if not re.search(r"nplurals\s*=\s*\d", rule) and any(unit.hasplural() for unit in units):
+    if not re.search(r"nplurals\s*=\s*\d", rule) and (rule or any(unit.hasplural() for unit in units)):
         if not (known := get_language(language) or get_language(primary(document.languages[1]))):
-            raise UserError(f"{document.name} has plurals and no Plural-Forms header. Add one for {language}.")
+            raise UserError(f"{document.name} needs a Plural-Forms header. Add one for {language}.")
         rule = f"nplurals={known[1]}; plural={known[2]};"
         store.updateheader(add=True, Plural_Forms=rule)
     count = int(found[1]) if (found := re.search(r"nplurals\s*=\s*(\d)", rule)) else 1
@@ -89,16 +92,38 @@ def translate_po(document: Document) -> bytes:
         [forms_of(unit.source)[form] for form in (plural_sources(rule, count) if unit.hasplural() else [0])]
         for unit in units
     ]
-    translations = iter(document.translate(list(chain(*wanted))))
-    for unit, sources in zip(units, wanted, strict=True):
-        forms = list(islice(translations, len(sources)))
-        if len(forms) < len(sources):
+    messages = [
+        [Message(source, flags_of(unit)) for source in sources] for unit, sources in zip(units, wanted, strict=True)
+    ]
+    texts = [each.source if document.is_in_memory(each.source) else each.text for each in chain(*messages)]
+    translations = iter(document.translate(texts))
+    for unit, own in zip(units, messages, strict=True):
+        forms = list(islice(translations, len(own)))
+        if len(forms) < len(own):
             break
-        unit.target = [each.text for each in forms] if unit.hasplural() else forms[0].text
-        worst = min(forms, key=lambda each: (each.from_memory, each.score))
-        unit.markfuzzy(not worst.from_memory)
-        unit.addnote(note_on(worst), "translator")
+        fill_entry(document, unit, own, forms)
     return bytes(store).replace(b"\n", b"\r\n" if b"\r\n" in document.data else b"\n")
+
+
+def fill_entry(document: Document, unit: Any, messages: list[Message], forms: list[Translated]) -> None:
+    if any(each.untouched for each in forms):
+        return
+    texts = [
+        each.text if each.from_memory else message.finish(each.text)
+        for message, each in zip(messages, forms, strict=True)
+    ]
+    if None in texts:
+        for message in messages:
+            document.leave(message.source, "its placeholders didn't come through, so it is left empty.")
+        return
+    unit.target = texts if unit.hasplural() else texts[0]
+    worst = min(forms, key=lambda each: (each.from_memory, not each.to_check, each.score))
+    unit.markfuzzy(not worst.from_memory)
+    unit.addnote(note_on(worst), "translator")
+
+
+def flags_of(unit: Any) -> list[str]:
+    return re.findall(r"[\w+-]+", "".join(unit.typecomments))
 
 
 def forms_of(text: Any) -> list[str]:

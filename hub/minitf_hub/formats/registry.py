@@ -8,6 +8,7 @@ from typing import NamedTuple
 from minitf_hub.errors import UserError
 from minitf_hub.formats.delimited import read_delimited_records, read_delimited_table, translate_delimited
 from minitf_hub.formats.document import Document
+from minitf_hub.formats.html_page import translate_html
 from minitf_hub.formats.json_lines import JSON, read_json_records, read_json_table
 from minitf_hub.formats.markdown import translate_markdown
 from minitf_hub.formats.parquet import read_parquet, read_parquet_records
@@ -29,7 +30,7 @@ OTHER_FORMATS = (".xls", ".ods", ".doc", ".docx", ".pdf", ".zip", ".tar", ".tgz"
 
 STRUCTURED = (
     *OTHER_FORMATS,
-    *(".htm", ".html", ".xhtml", ".xml", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".toml", ".ini", ".parquet"),
+    *(".xhtml", ".xml", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".toml", ".ini", ".parquet"),
     *(".tmx", ".tbx", ".ts", ".resx", ".properties", ".strings", ".arb", ".ass", ".ssa", ".ttml", ".tex", ".rst"),
     *(".rtf", ".odt", ".odp", ".ppt", ".pptx", ".xlsm", ".epub", ".ipynb"),
 )
@@ -40,7 +41,8 @@ SIGNATURE = re.compile(
     re.IGNORECASE,
 )
 KNOWN = (
-    "MiniTF translates plain text, and through --input also PO, XLIFF, SRT, WebVTT, Markdown, CSV, TSV and xlsx files."
+    "MiniTF translates plain text, and through --input also PO, XLIFF, SRT, WebVTT, Markdown, HTML, CSV, "
+    "TSV and xlsx files."
 )
 
 
@@ -82,6 +84,7 @@ FORMATS = (
     Format((".srt",), translate=translate_subtitles),
     Format((".vtt",), translate=translate_subtitles),
     Format((".md", ".markdown"), translate=translate_markdown),
+    Format((".html", ".htm"), translate=translate_html),
 )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from minitf_hub.errors import UserError
-from minitf_hub.formats.document import Document, Suggestion, Translated, note_on
+from minitf_hub.formats.document import Document, Suggestion, Translated, note_on, unwrap
 from minitf_hub.formats.drops import Drops, Reason
 from minitf_hub.formats.inline_codes import MARKUP, InlineCodes, RestorableCodes, empty
 from minitf_hub.formats.table import Row, Table
@@ -96,13 +96,15 @@ def translate_xliff(document: Document) -> bytes:
     from lxml import etree
 
     tree, languages = parse_xliff(document.name, document.data)
-    document.check_languages(*languages)
     segments = [segment for segment in xliff_segments(tree) if is_open(segment)]
+    document.check_languages(*languages, ("".join(segment.source.itertext()) for segment in segments))
     if not segments:
         return document.data
     codes_of_segments = [RestorableCodes() for _ in segments]
-    sources = [codes.text_of(segment.source) for segment, codes in zip(segments, codes_of_segments, strict=True)]
+    sources = [source_of(segment, codes) for segment, codes in zip(segments, codes_of_segments, strict=True)]
     for segment, codes, translation in zip(segments, codes_of_segments, document.translate(sources), strict=False):
+        if translation.untouched:
+            continue
         tags = [tag for tag in MARKUP.findall(translation.text) if tag in codes.elements]
         if sorted(tags) != sorted(codes.elements):
             # The memory's translation has other formatting than this unit, so it is only a suggestion.
@@ -114,6 +116,13 @@ def translate_xliff(document: Document) -> bytes:
         name = "trgLang" if version_2 else "target-language"
         element.set(name, element.get(name) or document.languages[1])
     return etree.tostring(tree, encoding="UTF-8", xml_declaration=True) + b"\n"
+
+
+def source_of(segment: Segment, codes: RestorableCodes) -> str:
+    """Unless its spaces are to be preserved, a line break is only there to lay the file out."""
+    text = codes.text_of(segment.source)
+    is_preserved = segment.source.xpath("string((ancestor-or-self::*/@xml:space)[last()])") == "preserve"
+    return text if is_preserved or "\n" not in text else unwrap(text.strip().split("\n"))
 
 
 def is_open(segment: Segment) -> bool:

@@ -173,6 +173,8 @@ def fill_sheet(document: Document, sheet: Any, grid: Grid, layout: Layout) -> in
 
     translations = document.translate(sources)
     for target, translation in zip(targets, translations, strict=False):
+        if translation.untouched:
+            continue
         target.value = translation.text
         target.data_type = "s"
         target.quotePrefix = as_text(translation.text) != translation.text

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from statistics import fmean
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,6 +15,7 @@ from minitf_hub.inference.engine import Request, complete_in_turn
 from minitf_hub.store.kinds import LANGUAGE_MODEL, TRANSLATOR, kind_of_model
 from minitf_hub.store.layout import CTRANSLATE2_CONFIG
 from minitf_hub.store.saved_model import SavedModel, check_tokenizer, load_tokenizer, vocabulary_of
+from modeling_minitf.text_marks import MarkRule
 from modeling_minitf.text_translation import Generate, Hypothesis
 
 
@@ -52,33 +54,78 @@ class CTranslate2Engine:
     def search(self, **options: Any) -> Generate:
         return partial(self.translate, **options)
 
+    def source_words(self, sources: list[list[int]]) -> list[list[str]]:
+        return [[self.source_tokens[token] for token in source] for source in sources]
+
     def translate(self, sources: list[list[int]], **options: Any) -> list[list[Hypothesis]]:
         chosen: dict[str, Any] = {"num_beams": 1, "length_penalty": 1.0} | vars(self.generation_config) | options
         limits = [chosen["max_length"] - 1] * len(sources)
         if "max_length" not in options:
             limits = [min(limits[0], self.tokenizer.longest_translation(len(source))) for source in sources]
+        results = self.decode(sources, max(limits), chosen)
+        return [
+            self.following_the_mark_rule(source, [Hypothesis(ids[:limit], mean) for ids, mean in found], limit, chosen)
+            for source, found, limit in zip(sources, results, limits, strict=True)
+        ]
+
+    def decode(
+        self,
+        sources: list[list[int]],
+        limit: int,
+        chosen: dict[str, Any],
+        prefix: Sequence[int] = (),
+        banned: Sequence[int] = (),
+    ) -> list[list[Hypothesis]]:
+        suppressed = [*chosen.get("bad_words_ids", ()), *([token] for token in banned)]
         results = self.engine.translate_batch(
-            [[self.source_tokens[token] for token in source] for source in sources],
+            self.source_words(sources),
+            target_prefix=[[self.tokens[token] for token in prefix]] if prefix else None,
             beam_size=chosen["num_beams"],
             num_hypotheses=chosen["num_beams"],
             length_penalty=chosen["length_penalty"],
-            suppress_sequences=[[self.tokens[token] for token in row] for row in chosen.get("bad_words_ids", ())],
+            suppress_sequences=[[self.tokens[token] for token in row] for row in suppressed],
             min_decoding_length=0,
-            max_decoding_length=max(limits),
+            max_decoding_length=limit,
             max_input_length=0,
             return_end_token=True,
             return_scores=True,
             **sampling_options(chosen),
         )
 
-        def hypothesis(words: list[str], score: float, limit: int) -> Hypothesis:
+        def hypothesis(words: list[str], score: float) -> Hypothesis:
             mean = score * len(words) ** (chosen["length_penalty"] - 1)
-            return Hypothesis([self.ids[word] for word in words[:limit]], mean)
+            return Hypothesis([self.ids[word] for word in words], mean)
 
-        return [
-            [hypothesis(words, score, limit) for words, score in zip(result.hypotheses, result.scores, strict=True)]
-            for result, limit in zip(results, limits, strict=True)
-        ]
+        return [list(map(hypothesis, result.hypotheses, result.scores)) for result in results]
+
+    def following_the_mark_rule(
+        self, source: list[int], candidates: list[Hypothesis], limit: int, chosen: dict[str, Any]
+    ) -> list[Hypothesis]:
+        """The engine takes no rule that changes from step to step. So where every candidate breaks ours, the best is
+        decoded again from that step, which in a greedy search gives just what torch does.
+        """
+        rule = MarkRule(self.tokenizer, source)
+        if following := [each for each in candidates if self.first_breach(rule, each.ids) is None]:
+            return following
+        ids = candidates[0].ids
+        greedy = chosen | {"num_beams": 1}
+        while (breach := self.first_breach(rule, ids)) is not None:
+            prefix = ids[:breach]
+            [[step]] = self.decode([source], breach + 1, greedy, prefix, self.forbidden(rule, prefix))
+            ids = step.ids
+            if ids[-1] != self.tokenizer.eos_token_id and len(ids) < limit:
+                ids = self.decode([source], limit, greedy, ids)[0][0].ids
+        return [Hypothesis(ids, fmean(self.score([source], [ids])[0]))]
+
+    def first_breach(self, rule: MarkRule, ids: list[int]) -> int | None:
+        ruled = {*self.tokenizer.mark_ids.values(), self.tokenizer.eos_token_id}
+        steps = (at for at, token in enumerate(ids) if token in ruled)
+        return next((at for at in steps if ids[at] in self.forbidden(rule, ids[:at])), None)
+
+    def forbidden(self, rule: MarkRule, written: list[int]) -> list[int]:
+        allowed = rule.allowed_marks(written)
+        marks = [mark for mark in self.tokenizer.mark_ids.values() if mark not in allowed]
+        return [*marks, self.tokenizer.eos_token_id] if allowed else marks
 
     def complete(self, prompt: list[int], on_token: Callable[[int], None], **options: Any) -> list[int]:
         chosen = vars(self.generation_config) | options
@@ -119,11 +166,11 @@ class CTranslate2Engine:
         loss = None if shift_labels is None else cross_entropy(logits, shift_labels, num_items_in_batch)
         return SimpleNamespace(loss=loss, logits=logits)
 
-    def score_target(self, source: list[int], target: list[int]) -> list[float]:
-        """The engine adds an <eos> of its own to the target."""
-        words = [self.tokens[token] for token in target if token != self.config.eos_token_id]
-        [result] = self.engine.score_batch([[self.source_tokens[token] for token in source]], [words])
-        return result.log_probs[: len(target)]
+    def score(self, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
+        """The engine adds an <eos> of its own to each target."""
+        words = [[self.tokens[token] for token in row if token != self.config.eos_token_id] for row in targets]
+        results = self.engine.score_batch(self.source_words(sources), words, max_input_length=0)
+        return [result.log_probs[: len(target)] for result, target in zip(results, targets, strict=True)]
 
 
 def sampling_options(chosen: dict[str, Any]) -> dict[str, Any]:

@@ -18,8 +18,8 @@ class Engine(Protocol):
     def search(self, **options: Any) -> Generate:
         """A translator's way from sources to their candidate translations."""
 
-    def score_target(self, source: list[int], target: list[int]) -> list[float]:
-        """A translator's log-probability of each token of the target."""
+    def score(self, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
+        """A translator's log-probability of each token of each target."""
 
     def complete(self, prompt: list[int], on_token: Callable[[int], None], **options: Any) -> list[int]:
         """The tokens that a language model adds to the prompt."""

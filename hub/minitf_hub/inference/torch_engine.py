@@ -13,7 +13,7 @@ from minitf_hub.errors import UserError
 from minitf_hub.inference.engine import Request, complete_in_turn
 from minitf_hub.store.kinds import TRANSLATOR
 from minitf_hub.store.saved_model import SavedModel
-from modeling_minitf.text_decoding import generate_with
+from modeling_minitf.text_decoding import generate_with, score_with
 from modeling_minitf.text_translation import Generate
 
 PAGE = 256  # tokens in a page of the cache
@@ -28,10 +28,8 @@ class TorchEngine:
     def search(self, **options: Any) -> Generate:
         return generate_with(self.model, self.tokenizer, **options)
 
-    @torch.no_grad()
-    def score_target(self, source: list[int], target: list[int]) -> list[float]:
-        logits = self.model(input_ids=self.as_batch(source), labels=self.as_batch(target)).logits[0]
-        return logits.float().log_softmax(dim=-1)[range(len(target)), target].tolist()
+    def score(self, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
+        return score_with(self.model, self.tokenizer)(sources, targets)
 
     @torch.inference_mode()
     def complete(self, prompt: list[int], on_token: Callable[[int], None], **options: Any) -> list[int]:

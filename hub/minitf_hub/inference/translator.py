@@ -44,7 +44,7 @@ class Translator(RunningModel):
             return search(source_ids)
 
         rest = [text for text, found in zip(texts, approved, strict=True) if found is None]
-        made = iter(translate(rest, self.tokenizer, generate, terms))
+        made = iter(translate(rest, self.tokenizer, generate, self.engine.score, terms))
         translations = [next(made) if found is None else Translation(found, from_memory=True) for found in approved]
         if warning := direction_warning(translations, self.tokenizer):
             warnings.warn(warning, WrongWayRound, stacklevel=2)

@@ -80,7 +80,7 @@ class UsesModel:
 
 @dataclass(frozen=True)
 class Translate(UsesModel):
-    """Translate texts, standard input, or a file: plain, PO, XLIFF, SRT, WebVTT, Markdown, CSV, TSV or xlsx."""
+    """Translate texts, standard input, or a file: plain, PO, XLIFF, SRT, WebVTT, Markdown, HTML, CSV, TSV or xlsx."""
 
     texts: Annotated[Positional[tuple[str, ...]], arg(metavar="TEXT...")] = ()
     beams: int | None = None  # 1 is greedy. By default, what the model was saved with.

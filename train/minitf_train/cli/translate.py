@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from itertools import chain
 
 from minitf_hub.console import say, stop_requests
 from minitf_hub.errors import UserError
-from minitf_hub.formats.document import Document, is_doubtful
+from minitf_hub.formats.document import Document
 from minitf_hub.formats.output import create, write_new
 from minitf_hub.formats.registry import refuse_structure, translator_for
 from minitf_hub.formats.text_files import arriving_lines, check_lines, read_bytes, read_text, split_lines, unpacked_name
@@ -19,6 +20,7 @@ from minitf_hub.inference.sampling import beam_options
 from minitf_hub.inference.translator import Translator, WrongWayRound
 from minitf_train.cli import from_argument, refuse_file_names
 from minitf_train.cli.flags import Translate
+from modeling_minitf.text_markup import strip_markup
 from modeling_minitf.text_translation import Translation, direction_warning
 
 # Enough to sort into even batches, and little enough that output starts soon, and that Ctrl-C needn't wait long.
@@ -45,9 +47,11 @@ def run(options: Translate) -> None:
     if advice := direction_warning(session.done, session.translator.tokenizer):
         say(advice)
     approved = sum(each.from_memory for each in session.done)
-    made = sum(bool(each.text.strip()) for each in session.done) - approved
-    doubtful = sum(map(is_doubtful, session.done))
-    say(f"{approved:,} from the memory, {made:,} by the model, {doubtful:,} to check first.")
+    left = sum(each.untouched for each in session.done) + session.taken_back
+    made = sum(bool(each.text.strip()) for each in session.done) - approved - left
+    doubtful = sum(each.to_check and not each.untouched for each in session.done)
+    summary = f"{approved:,} from the memory, {made:,} by the model, {doubtful:,} to check first."
+    say(f"{summary} {left:,} left untranslated." if left else summary)
 
 
 class Session:
@@ -60,7 +64,12 @@ class Session:
         self.memory = translator.read_memory(options.memory, options.encoding)
         self.in_document = in_document
         self.done: list[Translation] = []
+        self.taken_back = 0
         self.interrupted = False
+
+    def leave(self, text: str, reason: str) -> None:
+        self.taken_back += 1
+        say(f"{text[:40]!r}: {reason}")
 
     def translate(self, texts: list[str]) -> list[Translation]:
         """Ctrl-C stops this at the end of a chunk, and a second Ctrl-C at once. It returns what is finished by then."""
@@ -83,9 +92,13 @@ class Session:
             )
         for text, translation in zip(texts, translations, strict=True):
             self.done.append(translation)
-            place = repr(text[:40]) if self.in_document else f"line {len(self.done)}"
+            place = repr(without_stand_ins(text)[:40]) if self.in_document else f"line {len(self.done)}"
             for warning in translation.warnings:
                 say(f"{place}: {warning}")
+
+
+def without_stand_ins(text: str) -> str:
+    return re.sub(r"\{x[0-9a-f]{8}-\d+\}", "…", strip_markup(text)[0])
 
 
 def in_chunks(texts: list[str]) -> Iterator[list[str]]:
@@ -111,6 +124,8 @@ def translate_file(session: Session, translate_document: Callable[[Document], by
         translate=session.translate,
         encoding=options.encoding,
         columns=options.columns or (),
+        is_in_memory=lambda text: session.memory.get(text) is not None,
+        leave=session.leave,
     )
     result = translate_document(document)
     if options.output:
@@ -153,6 +168,7 @@ def as_line(translation: Translation, as_json: bool) -> str:
     record = {
         "text": translation.text,
         "score": round(translation.score, 4),
+        "check": translation.to_check,
         "warnings": translation.warnings,
         "memory": translation.from_memory,
     }

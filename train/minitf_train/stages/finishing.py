@@ -63,6 +63,7 @@ def score(task: Task, prepared: Prepared, state: State, saved: SavedModel, hardw
     test, samples = task.score(saved, held_out["test"], with_samples=True)
     only_validated = held_out["test"] is held_out["valid"]
     valid = test if only_validated else task.score(saved, held_out["valid"])[0]
+    task.calibrate(saved, valid)
     compared = compare_with_base(task, prepared, saved)
 
     notes = []

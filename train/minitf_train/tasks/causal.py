@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import torch
-from transformers import GenerationConfig, PreTrainedModel
+from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerFast
 
 from minitf_hub.errors import UserError
 from minitf_hub.inference.generation import default_generation
@@ -41,7 +41,12 @@ class CausalTask:
             return None
         return f"the loss rose from {before['loss']:.3f} to {after['loss']:.3f}"
 
-    def generation_config(self, recipe: Recipe, config: MiniTFBaseConfig, base: SavedModel | None) -> GenerationConfig:
+    def calibrate(self, loaded: SavedModel, valid: Scores) -> None:
+        """A language model has nothing to choose."""
+
+    def generation_config(
+        self, recipe: Recipe, config: MiniTFBaseConfig, tokenizer: PreTrainedTokenizerFast, base: SavedModel | None
+    ) -> GenerationConfig:
         return default_generation(config, self.chats, base.model.generation_config.eos_token_id if base else None)
 
 

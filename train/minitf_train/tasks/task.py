@@ -108,7 +108,9 @@ class Task(Protocol[T, H]):
     def defaults(self, recipe: Recipe, width: int) -> dict[str, Any]:
         """The settings that go with a width, by their dotted keys."""
 
-    def generation_config(self, recipe: Recipe, config: MiniTFBaseConfig, base: SavedModel | None) -> GenerationConfig:
+    def generation_config(
+        self, recipe: Recipe, config: MiniTFBaseConfig, tokenizer: PreTrainedTokenizerFast, base: SavedModel | None
+    ) -> GenerationConfig:
         """What a plain `model.generate` does. transformers' own default would stop after 20 tokens."""
 
     def sample(
@@ -117,6 +119,9 @@ class Task(Protocol[T, H]):
         """The model's output for an excerpt's questions."""
 
     def score(self, loaded: SavedModel, held_out: H, with_samples: bool = False) -> tuple[Scores, list[Answer]]: ...
+
+    def calibrate(self, loaded: SavedModel, valid: Scores) -> None:
+        """Save with the model whatever is chosen on its validation scores."""
 
     def summarise(self, scores: Scores) -> str: ...
 

@@ -1,5 +1,6 @@
 """CC-CEDICT as a model's dictionary: short meanings, ranked and counted by what the training pairs show."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,9 @@ ABOUT_THE_WORD = "variant|see|surname|abbr|used|also|classifier|particle|radical
 NO_MEANING = re.compile(rf"[^ -~À-ž]|[\[\]()]|\.\.\.|\b(?:{ABOUT_THE_WORD})(?=[ .:])")
 FILLER = re.compile(r" (?:(?:to|with|for|on|of|from|at) )?(?:sb|sth)\b(?!'s)(?: or sth)?| etc\b|^(?:an?|the) |[!?]+$")
 NAME = re.compile(r"\S+(?: (?:(?:of|the|and|de|al|van|von) )*[A-Z]\S*)*")  # less what describes it: "Xiamen, a city"
+SURNAME = re.compile(r"(?:[^/]*/)*?(?:two-character )?surname ")
+LIFETIME = re.compile(r"\((?:c\. )?-?\d{2,4}[-– ]")
+NameParts = dict[str, tuple[str, float]]
 MOST_WORDS, MOST_MEANINGS = 5, 10
 TAGS = {"v": ("VERB", ("VBZ", "VBD", "VBN", "VBG")), "n": ("NOUN", ("NNS",))}  # in the order of ENDINGS
 
@@ -49,11 +53,17 @@ def build_dictionary(sources: Sequence[str], targets: Sequence[str]) -> Dictiona
     syllables = {
         character: sound for character, sound in name_syllables(entries).items() if counts[character] < 3 * RARE
     }
-    dictionary = Dictionary(CREDIT, words, counts, forms, syllables)
+    surnames, given_names = personal_names(entries)
+    dictionary = Dictionary(CREDIT, words, counts, forms, syllables, surnames=surnames, given_names=given_names)
     segmented = [dictionary.segment(source) for source in sources]
-    counts = Counter(word for words in segmented for word in words if word.isalpha())
+    counts = Counter(word for words in segmented for word in words if word.isalpha() and is_entry(word, dictionary))
     uses = count_meanings(dictionary, segmented, targets, {word for word in counts if counts[word] < 4 * RARE})
     return replace(with_meanings_ranked(dictionary, uses), counts=coarse_counts(counts))
+
+
+def is_entry(word: str, dictionary: Dictionary) -> bool:
+    """A personal name is none, and is never recorded."""
+    return len(word) == 1 or word in dictionary.words
 
 
 def classify(meaning: str, proper: bool) -> tuple[str, str]:
@@ -98,9 +108,58 @@ def name_syllables(entries: Sequence[tuple[str, str, str]]) -> dict[str, str]:
         uses.update(word)
         if sound[0].isupper() and len(word) == len(sound.split()) > 2:
             for character, syllable in zip(word, sound.split(), strict=True):
-                sounds[character][re.sub("[^a-z]", "", syllable.lower())] += 1
+                sounds[character][toneless(syllable)] += 1
     names = {character: each for character, each in sounds.items() if each.total() >= max(8, 0.3 * uses[character])}
     return {character: each.most_common(1)[0][0] for character, each in names.items()}
+
+
+def personal_names(entries: Sequence[tuple[str, str, str]]) -> tuple[NameParts, NameParts]:
+    """Surnames and the characters of given names, weighed by the people who have entries: 王小波 [Wang2 Xiao3 bo1]."""
+    surnames = {word: toneless(sound) for word, sound, text in entries if len(word) <= 2 and SURNAME.match(text)}
+    sounds: dict[str, Counter[str]] = defaultdict(Counter)
+    as_surname, in_given_name = Counter[str](), Counter[str]()
+    for word, sound, text in entries:
+        syllables = sound.split()
+        if len(word) != len(syllables):
+            continue
+        length = 2 if word[:2] in surnames else 1
+        is_person = word[:length] in surnames and 0 < len(word) - length <= 2 and LIFETIME.search(text)
+        is_person = is_person and syllables[0][0].isupper() and syllables[length][0].isupper()
+        for character, syllable in zip(word, syllables, strict=True):
+            sounds[character][toneless(syllable)] += 20 if is_person else 1
+        if is_person:
+            as_surname[word[:length]] += 1
+            in_given_name.update(word[length:])
+
+    def cost(counts: Counter[str], part: str) -> float:
+        return round(math.log((counts.total() + 1) / (counts[part] + 0.1)), 1)
+
+    given = {each: (sounds[each].most_common(1)[0][0], cost(in_given_name, each)) for each in sounds}
+    return (
+        {each: (sound, cost(as_surname, each)) for each, sound in surnames.items() if sound},
+        {each: part for each, part in given.items() if part[0]},
+    )
+
+
+def toneless(pinyin: str) -> str:
+    return re.sub("[^a-z]", "", pinyin.lower())
+
+
+def label_for(word: str, dictionary: Dictionary, used: Counter[str]) -> str | None:
+    """What a word is by itself, as on a button: its sense in computing, or else the one that the corpus uses most."""
+    meanings = [each.text for each in dictionary.meanings(word)]
+    meaning = computing_senses().get(word) or max(meanings, key=used.__getitem__, default=None)
+    return meaning and meaning[0].upper() + meaning[1:]
+
+
+@cache
+def computing_senses() -> dict[str, str]:
+    senses = {}
+    for word, _, text in ENTRY.findall(read_cedict()):
+        marked = "/".join(sense for sense in text.split("/") if "(computing)" in sense)
+        if meaning := next(short_meanings(marked, proper=False), None):
+            senses[word] = classify(meaning, proper=False)[1]
+    return senses
 
 
 def learn_from_private(
@@ -113,7 +172,9 @@ def learn_from_private(
     """
     translations = dict(zip(sources, targets, strict=True))  # a sentence counts once, however often it is translated
     segmented = [dictionary.segment(source) for source in translations]
-    sentences = Counter(word for words in segmented for word in set(words) if word.isalpha())
+    sentences = Counter(
+        word for words in segmented for word in set(words) if word.isalpha() and is_entry(word, dictionary)
+    )
     learned = {word: RARE for word, count in sentences.items() if count >= least}
     still_rare = {word for word, count in sentences.items() if RARE <= count < least}
     uses = count_meanings(dictionary, segmented, list(translations.values()), still_rare)

@@ -87,7 +87,7 @@ class PairDataset:
         return replace(self, forms=self.forms[::every], sampling_weights=self.sampling_weights[::every])
 
     def annealing_mix(self, lesser: np.ndarray) -> "PairDataset":
-        """For the end of a run: as many pairs, but few of the `lesser` ones. Rehearsed pairs come after that mask."""
+        """For the end of a run: as many pairs, but few of the `lesser` ones. Added pairs come after that mask."""
         sampling_weights = self.sampling_weights.copy()
         sampling_weights[: len(lesser)][lesser] *= OTHERS_AT_THE_END
         return replace(self, sampling_weights=sampling_weights * self.sampling_weights.sum() / sampling_weights.sum())

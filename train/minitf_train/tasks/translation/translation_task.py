@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -30,16 +31,17 @@ from minitf_train.data.split import sentence_keys, share_in, split
 from minitf_train.data.vocabulary import train_tokenizer
 from minitf_train.recipes.schema import Recipe, Vocabulary
 from minitf_train.tasks.task import QUESTIONS, ROWS, SLACK, Answer, Data, Encoded, Excerpt, Scores, pick
-from minitf_train.tasks.translation.augment import marked_variants
+from minitf_train.tasks.translation.augment import Extras, extra_pairs, marked_variants
 from minitf_train.tasks.translation.cedict import build_dictionary, learn_from_private
 from minitf_train.tasks.translation.cleaning import clean, refuse_if_mostly_dropped, scorable
+from minitf_train.tasks.translation.links import Linked, link_pairs
 from minitf_train.tasks.translation.pair_dataset import PairDataset
 from minitf_train.tasks.translation.rehearsal import old_domain
-from minitf_train.tasks.translation.scoring import bleu_for, score_translations
+from minitf_train.tasks.translation.scoring import bleu_for, choose_threshold, score_translations
 from minitf_train.tasks.translation.token_parts import token_parts
 from modeling_minitf import MiniTFConfig, MiniTFTokenizer
 from modeling_minitf.configuration_minitf import MiniTFBaseConfig
-from modeling_minitf.text_decoding import generate_with
+from modeling_minitf.text_decoding import generate_with, score_with
 from modeling_minitf.text_dictionary import RARE
 from modeling_minitf.text_translation import translate
 from modeling_minitf.tokenization_minitf import LENGTH_SLACK
@@ -151,13 +153,16 @@ class TranslationTask:
             rehearsed.sampling_weights[:] = recipe.rehearsal * len(train) / len(old_pairs)
             pairs = ArrowRows(chain(pairs, old_pairs))
             train = train.joined(rehearsed)
+        parts = token_parts(train, tokenizer) if recipe.optim.composed_embeddings and not recipe.from_ else {}
         if tokenizer.marks:
-            train = with_marked_variants(train, pairs, tokenizer, limit, recipe.seed)
+            rng = random.Random(recipe.seed)
+            linked = link_pairs(pairs, tokenizer, rng)
+            extras = [] if recipe.from_ else extra_pairs(linked, tokenizer, len(train), rng)
+            train = with_extras(with_marked_variants(train, linked, tokenizer, limit, rng), extras, tokenizer, limit)
 
         questions = [(pair.source, pair.target) for pair in pick(splits.valid, QUESTIONS)]
         excerpt = Excerpt(excerpt_rows(splits.train), questions, excerpt_rows(splits.valid))
         annealing_mix = train.annealing_mix(is_lesser) if is_lesser.any() else None
-        parts = token_parts(train, tokenizer) if recipe.optim.composed_embeddings and not recipe.from_ else {}
         return Encoded(train, valid, held_out, counts, excerpt, annealing_mix, parts)
 
     def defaults(self, recipe: Recipe, width: int) -> dict[str, Any]:
@@ -165,12 +170,15 @@ class TranslationTask:
             return {"optim.learning_rate": (0.008 if recipe.lora else 0.002) * min(1, 192 / width) ** 2}
         return {"model.intermediate_size": 2 * width}
 
-    def generation_config(self, recipe: Recipe, config: MiniTFBaseConfig, base: SavedModel | None) -> GenerationConfig:
+    def generation_config(
+        self, recipe: Recipe, config: MiniTFBaseConfig, tokenizer: MiniTFTokenizer, base: SavedModel | None
+    ) -> GenerationConfig:
         beams = recipe.decoding.beams
         tokens = ("pad", "bos", "eos", "decoder_start")
         return GenerationConfig(
             max_length=config.max_position_embeddings,
             bad_words_ids=base.model.generation_config.bad_words_ids if base else None,
+            suppress_tokens=list(tokenizer.mark_ids.values()) or None,  # only `translate` can put a span in their place
             num_beams=beams,
             **({"length_penalty": recipe.decoding.length_penalty} if beams > 1 else {}),
             **{f"{name}_token_id": getattr(config, f"{name}_token_id") for name in tokens},
@@ -181,7 +189,8 @@ class TranslationTask:
         sources, references = map(list, zip(*questions, strict=True))
         longest = max(map(len, tokenizer(text_target=references, verbose=False)["input_ids"]))
         limit = min(model.config.max_position_embeddings, 2 * longest + SLACK)
-        outputs = translate(sources, tokenizer, generate_with(model, tokenizer, max_length=limit, **beam_options(1)))
+        generate = generate_with(model, tokenizer, max_length=limit, **beam_options(1))
+        outputs = translate(sources, tokenizer, generate, score_with(model, tokenizer))
         return [Answer(source, each.text, not each.finished) for source, each in zip(sources, outputs, strict=True)]
 
     def score(self, loaded: SavedModel, held_out: Pairs, with_samples: bool = False) -> tuple[Scores, list[Answer]]:
@@ -189,7 +198,13 @@ class TranslationTask:
         translations = translator.translate(pair.source for pair in held_out)
         pairs = zip(held_out, translations, strict=True)
         samples = [Answer(pair.source, each.text, not each.finished, pair.target) for pair, each in pairs]
-        return score_translations(held_out, translations, loaded.tokenizer), samples
+        scores = score_translations(held_out, translations, loaded.tokenizer)
+        return scores | {"check_below": choose_threshold(held_out, translations)}, samples
+
+    def calibrate(self, loaded: SavedModel, valid: Scores) -> None:
+        tokenizer = loaded.tokenizer
+        tokenizer.check_below = tokenizer.init_kwargs["check_below"] = valid["check_below"]
+        tokenizer.save_pretrained(loaded.folder)
 
     def describe(self, recipe: Recipe) -> str:
         source, target = (
@@ -286,14 +301,23 @@ def length_ratio_of(dataset: PairDataset) -> int:
 
 
 def with_marked_variants(
-    plain: PairDataset, pairs: Pairs, tokenizer: MiniTFTokenizer, limit: int, seed: int
+    plain: PairDataset, linked: Sequence[Linked], tokenizer: MiniTFTokenizer, limit: int, rng: random.Random
 ) -> PairDataset:
-    if not (variants := list(marked_variants(pairs, tokenizer, seed))):
+    if not (variants := list(marked_variants(linked, tokenizer, rng))):
         return plain
     numbers, forms, texts = zip(*variants, strict=True)
     marked = PairDataset.encode(texts, tokenizer, plain.path)
     fits = marked.lengths.max(axis=1) <= min(limit, plain.context)
     return plain.with_variants(marked.select(fits), np.array(numbers)[fits], np.array(forms)[fits])
+
+
+def with_extras(train: PairDataset, extras: Sequence[Extras], tokenizer: MiniTFTokenizer, limit: int) -> PairDataset:
+    for pairs, per_epoch in extras:
+        encoded = PairDataset.encode(pairs, tokenizer, train.path)
+        encoded.sampling_weights[:] = per_epoch / len(pairs)
+        encoded = encoded.select(encoded.lengths.max(axis=1) <= min(limit, train.context))
+        train = train.joined(replace(encoded, forms=encoded.forms.repeat(train.forms.shape[1], axis=1)))
+    return train
 
 
 def show_tokens(dataset: PairDataset, tokenizer: MiniTFTokenizer) -> None:
