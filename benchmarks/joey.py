@@ -72,8 +72,11 @@ def train_joey(
     def look_up(batch: list[list[int]]) -> list[list[Hypothesis]]:
         return [[Hypothesis(answers.get(tuple(ids), [eos]), 0)] for ids in batch]
 
+    def no_scores(sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
+        return [[0.0] * len(target) for target in targets]  # they only place tags, which BLEU doesn't depend on
+
     texts = {
-        name: [t.text for t in translate([p.source for p in pairs], tokenizer, look_up)]
+        name: [t.text for t in translate([p.source for p in pairs], tokenizer, look_up, no_scores)]
         for name, pairs in held_out.items()
     }
     return texts, result["tokens"] / int(ours.encoded.train.lengths[:, 1].sum())

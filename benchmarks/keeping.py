@@ -1,11 +1,13 @@
 """What a translator keeps: numbers, printf placeholders and a glossary's terms. And what `generate` alone scores."""
 
+import random
 import re
 import time
 from collections import Counter
 from pathlib import Path
 
 import tyro
+from sacrebleu.metrics import CHRF
 
 from benchmarks.running import print_table
 from minitf_hub.corpus.pairs import Hints, read_corpus
@@ -16,6 +18,9 @@ from modeling_minitf.text_translation import Translation, batches
 
 NUMBER = re.compile(r"(?<![\d.,])(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+\.\d+|\d{3,})(?![\d万亿千百多]| [万亿])")
 PRINTF = re.compile(r"%(?:\d+\$)?[-+0#]*(?:\d+|\*)?(?:\.(?:\d+|\*))?(?:hh|ll|[hlLzjt])?[a-zA-Z%]")
+COUNT = re.compile(
+    r"(?<![\d.,:第期周週])(?:\d+|[两兩三四五六七八九十百千]+)(?=[个個本只张張名天年岁歲人次页頁米元]|美元|公里|分[钟鐘]|小[时時])"
+)
 TERMS = 50
 
 
@@ -40,6 +45,8 @@ def main(model: str, test: tuple[Path, ...]) -> None:
                 "of those, in parts": sum(b.in_parts for _, b in numbered),
                 "printf sequences right": f"{sum(a == PRINTF.findall(b.text) for a, b in printed)} of {len(printed)}",
                 "terms used": terms_used(translator, sources),
+                "numbers that plain generate copies": numbers_copied(translator, sources),
+                **lines_to_check(translations, [pair.target for pair in pairs]),
             }
         )
     print_table(rows)
@@ -56,6 +63,29 @@ def plain_generate(translator: Translator, sources: list[str]) -> list[Translati
         ids = translator.model.generate(**tokenizer(batch, padding=True, truncation=True, return_tensors="pt"))
         texts |= zip(batch, tokenizer.batch_decode(ids, skip_special_tokens=True), strict=True)
     return [Translation(texts[source].strip()) for source in sources]
+
+
+def numbers_copied(translator: Translator, sources: list[str]) -> str:
+    """Sentences that count something get a random number of one to five digits in place of their own."""
+    rng = random.Random(0)
+    counting = [source for source in sources if len(source) <= 25 and len(COUNT.findall(source)) == 1]
+    wanted = [str(rng.randrange(max(2, 10 ** (at % 5)), 10 ** (at % 5 + 1))) for at in range(5 * len(counting))]
+    swapped = [COUNT.sub(number, counting[at // 5]) for at, number in enumerate(wanted)]
+    outputs = plain_generate(translator, swapped)
+    words = dict(zip("23456789", ("two", "three", "four", "five", "six", "seven", "eight", "nine"), strict=True))
+    found = [re.findall(r"\d+|[a-z]+", each.text.lower().replace(",", "")) for each in outputs]
+    kept = sum(number in own or words.get(number) in own for number, own in zip(wanted, found, strict=True))
+    return f"{kept} of {len(wanted)}"
+
+
+def lines_to_check(translations: list[Translation], references: list[str]) -> dict[str, str]:
+    chrf = CHRF()
+    pairs = zip(translations, references, strict=True)
+    bad = [each for each, reference in pairs if chrf.sentence_score(each.text, [reference]).score < 25]
+    return {
+        "to check": f"{sum(each.to_check for each in translations)} of {len(translations)}",
+        "bad ones among them": f"{sum(each.to_check for each in bad)} of {len(bad)}",
+    }
 
 
 def terms_used(translator: Translator, sources: list[str]) -> str:

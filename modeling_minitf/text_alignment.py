@@ -26,7 +26,7 @@ Place = tuple[int, int]
 WORDS = regex.compile(rf"[{CJK}]|[\w--[{CJK}]]+(?:['’][a-z]+)?|\S", regex.V1)
 CERTAIN = 1000.0
 SLIGHT = 0.01
-MARGIN = 2.0  # in log-probability. An article gains less than this from its noun.
+MARGIN = 1.0  # in log-probability. An article gains less than this from its noun.
 FOLLOWS_ANYWAY = -1.0  # the log-probability of a word that the words before it predict
 SCORED_AT_ONCE = 32
 

@@ -88,7 +88,7 @@ def agree_in_number(output: str, source: str, spans: Sequence[Span], dictionary:
         if span.kind != "number" or before.endswith("第") or not regex.search(r"[\da-z]$", span.text):
             continue
         is_one = span.text in ("1", "one")
-        forms = {}
+        forms: dict[str, str] = {}
         for word in dictionary.segment(after):
             for noun in dictionary.meanings(word):
                 singular, plural = (dictionary.inflect(noun, ending) for ending in ("", "s"))

@@ -209,7 +209,7 @@ class Protector:
         wanted = [(kind_of(match), match[0]) for match in STRICT_SPANS.finditer(given)]
         found = [(kind_of(match), match[0]) for match in STRICT_SPANS.finditer(translation)]
         alone = [(span.kind, span.text) for span in spans]  # a pattern may match one of these, and not its neighbours
-        if Counter(found) - (Counter(wanted) | Counter(alone)):
+        if any(count > max(wanted.count(each), alone.count(each)) for each, count in Counter(found).items()):
             return False
         order = [span.text for span in spans if span.kind == "ordered"]
         if order != [text for _, text in found if text in order]:

@@ -56,7 +56,7 @@ class Unit(NamedTuple):
 
 def units(table: str) -> dict[str, Unit]:
     """Each line has a unit's Chinese names, its English one, and other ways to write that."""
-    found = {}
+    found: dict[str, Unit] = {}
     for line in regex.split(r"[;\n]", table.strip()):
         names, english, *others = (cell.strip() for cell in line.split(","))
         one, _, many = english.partition("/")
@@ -420,7 +420,7 @@ def not_understood(text: str, languages: Languages) -> list[str]:
         for run in LOOKS_LIKE_ONE.finditer(plain)
         if len(run[0]) > 1 and not run[0].isascii() and not VAGUE.fullmatch(run[0])
     ]
-    owners = {}
+    owners: dict[int, int] = {}  # of each character, the start of its quantity
     for quantity in find_quantities(text, languages) if runs else ():
         owners |= dict.fromkeys(range(quantity.start, quantity.end), quantity.start)
     unread = []

@@ -20,15 +20,14 @@ ABBREVIATION = regex.compile(
     r"|^\s*\d+)\.$"
 )
 OPENING, CLOSING = "“「『（(《[【«", "”」』）)》]】»"
-COMMA = regex.compile(r"(?<=\S{4})(?:[，；]|[,;]\s?)(?=\S{4})")
+COMMA = regex.compile(r"(?<=\S{4})(?:[，；：]|[,;]\s?)(?=\S{4})")
 PAUSES = (regex.compile(r"[；;：]|[，、]|[,:]\s"), regex.compile(r"\s"))
 # Indentation, and the marks of lists, quotations and headings.
 INDENT = regex.compile(r"\s*(?:(?:[-*+–]|#{1,6}|\d{1,3}[.)]|\[[ xX]\])\s+|(?:[>•·●]|\d{1,3}、|[(（]\d{1,3}[)）])\s*)*")
-COLUMNS = regex.compile(r"((?<!\s)\s*+\|\s*|(?<!\s)(?=\s{3}|\s*\t)\s+)")
+COLUMNS = regex.compile(r"((?<!\s)\s*+[|•]\s*|(?<!\s)\s++·\s+|(?<!\s)(?=\s{3}|\s*\t)\s+)")
 # The model has hardly seen a speaker's dash, or a label that ends in a colon or in dots.
-EDGES = regex.compile(
-    r"\s*(?:[-–—]+(?![-–—\d])\s*)?(?P<core>.*?)(?:(?<![\s.…])\s*(?:[:：]|\.\.\.|…+)\s*|(?<!\s)\s*)", regex.DOTALL
-)
+LEADING = regex.compile(r"\s*(?:[-–—]+(?![-–—\d])\s*)?")
+TRAILING = regex.compile(r"(?r)\s*(?:(?:[:：]|\.{3,}|…+)\s*)?")  # it is matched from the end
 ASCII_FORMS = str.maketrans("．。，、！？：；（）【】「」『』《》", "..,,!?:;()[]“”‘’“”")
 OPEN = regex.compile(r"[\s|(\[“‘«/–—-]$|(?<!\w)[#@]$")
 CLOSED = regex.compile(r"[\s|.,;:!?)\]”’»…/]")
@@ -57,7 +56,8 @@ def split_line(line: str) -> Iterator[str]:
     for cell in COLUMNS.split(line):
         for start, end in pairwise([0, *sentence_ends(cell), len(cell)]):
             for part in split_at_strays(cell[start:end]):
-                core_start, core_end = EDGES.fullmatch(part).span("core")
+                core_start = LEADING.match(part).end()
+                core_end = TRAILING.match(part, core_start).start()
                 yield from filter(None, (part[:core_start], part[core_start:core_end], part[core_end:]))
 
 

@@ -56,7 +56,7 @@ class Decoded(NamedTuple):
 @dataclass(frozen=True)
 class Translation:
     text: str
-    score: float = 1.0  # from 0 to 1: an estimate of its quality
+    score: float = 1.0  # from 0 to 1: an estimate of the chance that it is usable
     threshold: float = CHECK_BELOW  # the model's: a lower score is among the first to check
     warnings: list[str] = field(default_factory=list)
     foreign: bool = False  # it has words, but none in the source language's script
@@ -201,8 +201,7 @@ class Decoder:
             problems += (UNFINISHED,)
         source_ids = self.cutter.ids_of(piece)
         folded = piece._replace(text=self.tokenizer.fold(piece.text))
-        ratio = max(1, len(chosen.ids)) / len(source_ids)
-        signs = signs_of(folded, text, chosen.log_probability, ratio, self.tokenizer.dictionary)
+        signs = signs_of(folded, text, chosen.log_probability, self.tokenizer.dictionary)
         self.done[piece] = Decoded(piece, source_ids, candidates, chosen, text, signs, problems)
 
     def raw(self, candidate: Hypothesis) -> str:
@@ -279,7 +278,8 @@ class Decoder:
         is_kept = word and any(span.text.startswith(word[0]) for span in piece.spans)
         if goes_on and word and word[0] != "I" and not is_kept:
             is_common = len(self.tokenizer(text_target=f" {word[0].lower()}")["input_ids"]) == 2
-            text = text[0].lower() + text[1:] if is_common else text
+            is_guess = any(span.text[:3] == word[0][:3].lower() for span in piece.spans)
+            text = text[0].lower() + text[1:] if is_common or is_guess else text
         return text
 
     def without_model(self, piece: Piece, is_first: bool) -> str:

@@ -14,7 +14,7 @@ from .text_protected import Protector, script_of
 
 PAD, BOS, EOS = SPECIAL_TOKENS = ("<pad>", "<bos>", "<eos>")  # ids 0, 1 and 2 in both vocabularies
 SOURCE_FILE = "source_tokenizer.json"
-CHECK_BELOW = 0.3  # for a model that has no validation pairs to choose it on
+CHECK_BELOW = 0.7  # for a model that has no validation pairs to choose it on
 LENGTH_RATIO, LENGTH_SLACK = 3, 10  # a translation may have so many tokens for each of its source's, and so many more
 
 

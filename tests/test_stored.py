@@ -78,7 +78,7 @@ def test_a_stored_folder_with_marks_or_from_marian_gives_the_same_tokens_logits_
     assert {key: batch[key][0].tolist() for key in ("input_ids", "labels")} == expected["tokens"]
     assert_close(loaded.model(**batch).logits[0, 0, :8], torch.tensor(expected["logits"]), atol=1e-4, rtol=0)
     assert loaded.model.generation_config.num_beams == expected["beams"]
-    assert name == "marian" or loaded.translate("鵝")[0].text == "goose"
+    assert name == "marian" or loaded.translate("鵝")[0].text == "Goose"
 
 
 def test_a_stored_run_with_marks_is_compared_and_resumes_with_its_edited_card(toy_file):

@@ -52,7 +52,7 @@ def test_the_translator_loads_generates_pipes_and_saves_again(tokenizer, tmp_pat
     model.generation_config.update(max_length=8, num_beams=2, suppress_tokens=list(range(259)))
     model.save_pretrained("model")
     tokenizer.save_pretrained("model")
-    [expected] = translate(["我们买书。"], tokenizer, generate_with(model, tokenizer))
+    [expected] = translate(["我们买书。"], tokenizer, generate_with(model, tokenizer), None)
 
     found = json.loads(without_our_package(TRANSLATOR, hide=("accelerate", "peft")).out)
     assert [text.strip() for text in found] == [expected.text] * 9

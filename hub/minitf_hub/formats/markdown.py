@@ -16,6 +16,8 @@ FRONT_MATTER = re.compile(r"(---|\+\+\+)\n.*?\n\1\n", re.DOTALL)
 MARKUP_LINE = re.compile(r"\[![A-Za-z]+\]|:{3,}.*|\{[:%{].*\}")
 HEADING_ATTRIBUTES = re.compile(r"(?<!\s)\s*\{:? ?[#.][^{}]*\}$")
 CONTAINER_TITLE = re.compile(r"\s*[\w-]+[ \[]+(?P<title>[^\[\]{}]*[^\[\]{}\s])", re.ASCII)
+FOOTNOTE_LABEL = re.compile(r" *\[\^[^\]\s]+\]:")
+SECTION_NUMBER = re.compile(r"\d{1,2}(?:\.\d{1,2})*(?:\. *| +)(?=[^\d\s个种条步年月天])")
 PAIRS = ("em", "strong", "s", "link")
 POINTS = ("footnote_ref", "image")
 
@@ -105,10 +107,11 @@ def find_stretches(document: Document) -> Iterator[Stretch]:
             found = text.index(token.info, starts[token.map[0]])
             yield inline_stretch(document, (found + title.start("title"), found + title.end("title")), references, "")
         elif token.type == "inline":
-            anchor = (
-                heading_anchor(token.content, references, slugs) if before and before.type == "heading_open" else ""
-            )
+            is_heading = before is not None and before.type == "heading_open"
+            anchor = heading_anchor(token.content, references, slugs) if is_heading else ""
             for place in places_of_lines(token, text, starts, at):
+                if is_heading and (number := SECTION_NUMBER.match(text, *place)):
+                    place = (number.end(), place[1])
                 yield inline_stretch(document, place, references, anchor if anchor in linked_anchors else "")
                 at = place[1]
 
@@ -131,7 +134,8 @@ def places_of_lines(token: Token, text: str, starts: list[int], at: int) -> Iter
     for number, line in enumerate(lines, token.map[0]):
         is_last = number == token.map[0] + len(lines) - 1
         core = HEADING_ATTRIBUTES.sub("", line.strip()) if is_last else line.strip().removesuffix("\\")
-        found = find_line(core, text, max(at, starts[number]), starts[number + 1])
+        label = FOOTNOTE_LABEL.match(text, starts[number])
+        found = find_line(core, text, max(at, label.end() if label else starts[number]), starts[number + 1])
         is_markup = in_formula or core == "$$" or MARKUP_LINE.fullmatch(core)
         in_formula ^= core == "$$"
         if found and not is_markup:
@@ -181,6 +185,8 @@ def as_tagged_text(tokens: list[Token], hidden: Hidden, document: Document) -> I
         if token.markup == "autolink":
             in_autolink = end == "open"
             yield "" if in_autolink else hidden.word(written)
+        elif token.type == "html_inline" and re.match(r"<br\b", token.content, re.IGNORECASE):
+            yield f"{hidden.tag(token.content)}\n"
         elif token.type in ("text", "html_inline"):
             yield "" if in_autolink else token.content
         elif name in PAIRS:
@@ -194,7 +200,7 @@ def as_tagged_text(tokens: list[Token], hidden: Hidden, document: Document) -> I
             closing = hidden.tag(written.removeprefix(f"![{token.content}"), "image", closing=True)
             yield f"\n{opening}{token.content}{closing}\n"  # on a line of its own, it is a sentence of its own
         else:
-            yield hidden.tag(written) if token.type in POINTS else hidden.word(written)
+            yield hidden.tag(written) if token.type in POINTS or token.content.isspace() else hidden.word(written)
 
 
 def kinds(tokens: list[Token]) -> Counter[str]:

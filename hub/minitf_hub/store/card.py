@@ -31,9 +31,17 @@ ENGINES = {
 }
 QUANTIZED = "It is quantized, and needs the library that did that. Any scores below are from before it was."
 PIPELINE = (
-    'Prefer `pipeline("translation", model=model_id, trust_remote_code=True)`. It also splits sentences, keeps '
-    "numbers, names, tags and placeholders exactly, and looks rare words up if the model has a dictionary."
+    "The pipeline splits sentences, keeps numbers, names, tags and placeholders exactly, and looks rare words up if "
+    "the model has a dictionary. A plain `generate` does none of that, and translates one sentence from what the "
+    "model has learned:"
 )
+PIPELINE_SNIPPET = """```python
+from transformers import pipeline
+
+{this_folder}
+translator = pipeline("translation", model=model_id, trust_remote_code=True)
+print(translator("{example}")[0]["translation_text"])
+```"""
 LIMITS = (
     "It takes at most {} tokens at a time, and knows only the kind of text that it was trained on. It can drop or "
     "invent words while sounding fluent, and can repeat its training sentences. Have a person check anything that "
@@ -146,14 +154,16 @@ def make_card(
         this_folder=THIS_FOLDER,
         inputs=CHAT if loaded.tokenizer.chat_template else f'tokenizer("{example}", return_tensors="pt")',
     ).replace("AutoTokenizer\nfrom transformers import AutoModel", "AutoModel, AutoTokenizer")
+    has_pipeline = kind is TRANSLATOR and not engine and not is_adapter
     dictionary = getattr(loaded.tokenizer, "dictionary", None)
     paragraphs = {
         "title": f"# {title}",
         "size": f"A small Transformer of {sum(weight.numel() for weight in loaded.model.parameters()):,} parameters.",
         "origin": f"Made from {hub_link(origin)}; see its licence." if origin else "",
         "use": "## Use",
+        "safe use": PIPELINE_SNIPPET.format(this_folder=THIS_FOLDER, example=example) if has_pipeline else "",
+        "pipeline": PIPELINE if has_pipeline else "",
         "snippet": ENGINES[engine] if engine else snippet,
-        "pipeline": PIPELINE if kind is TRANSLATOR and not engine and not is_adapter else "",
         "quantized": QUANTIZED if quantized else "",
         "data": "## Data" if datasets or results else "",
         "credits": describe_data(datasets, results),

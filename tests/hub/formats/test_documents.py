@@ -13,6 +13,7 @@ from translate.storage.pypo import pofile
 
 from minitf_hub.errors import UserError
 from minitf_hub.formats.document import Document
+from minitf_hub.formats.format_strings import Message
 from minitf_hub.formats.registry import translator_for
 from modeling_minitf.text_translation import Translation
 
@@ -25,7 +26,9 @@ WORDS = {"书": "book", "鱼": "fish", "马": "=horse", "。": "."}
 def fake(texts):
     table = str.maketrans(WORDS)
     return [
-        Translation("Approved", from_memory=True) if text == "花" else Translation(text.translate(table), 0.5)
+        Translation("Approved", from_memory=True)
+        if text == "花"
+        else Translation(text.translate(table), 0.5, threshold=0.3)
         for text in texts
     ]
 
@@ -130,7 +133,7 @@ def test_subtitles_and_markdown_change_in_their_text_only():
     assert through("a.vtt", VTT) == VTT.replace(">书", ">book").replace(
         "鱼\n", "fish\n\nNOTE MiniTF: machine translation, score 0.50\n"
     )
-    expected = MARKDOWN.replace("# 书", "# book").replace("书\n> 鱼 `书` *鱼* [书]", "bookfish `book` *fish* [book]")
+    expected = MARKDOWN.replace("# 书", "# book").replace("书\n> 鱼 `书` *鱼* [书]", "bookfish `书` *fish* [book]")
     expected = expected.replace("书  \n  鱼", "book  \n  fish").replace("书 | 书 \\| 鱼", "book | book \\| fish")
     assert through("a.md", MARKDOWN) == expected
 
@@ -210,6 +213,7 @@ def test_a_workbook_keeps_its_formulas_and_other_cells():
         ),
         *(
             ("a.tsv", tsv(ROWS)),
+            ("a.html", '<html lang="zh"><p>Hi&nbsp;<b>there\n  &copy;</b><pre>书</pre>'),
             ("a.srt", "\ufeff" + re.sub("[书鱼]", "Hi", SRT)),
             ("a.md", re.sub("[书鱼]", "Hi", MARKDOWN)),
         ),
@@ -239,7 +243,77 @@ def test_the_command_translates_a_file_and_never_runs_another_format_through_as_
     minitf("translate", marked, "--input", "a.md", "--output", "b.md").succeeded()
     assert re.fullmatch(r"# I buy the book.\n\nYou sell.* `鱼`.\n", Path("b.md").read_text(encoding="utf-8"))
     minitf("translate", marked, "--input", "a.md", "--output", "b.po").refused("ends in .md")
-    for name in ("a.docx", "a.html", "a.json"):
+    for name in ("a.docx", "a.xml", "a.json"):
         minitf("translate", marked, "--input", save(name, "书")).refused("without breaking them")
     for content in (po([("书", "")]), xliff([]), SRT, '{"a": "书"}'):
         minitf("translate", marked, stdin=content.encode()).refused("isn't plain text")
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("书 $书 \\times b$ 鱼", "book $书 \\times b$ fish"),
+        ("书\n$$\n书\n$$\n鱼", "book\n$$\n书\n$$\nfish"),
+        ("::: tip 书\n鱼\n:::", "::: tip book\nfish\n:::"),
+        ('!!! note "书"\n\n    鱼', '!!! note "book"\n\n    fish'),
+        ("> [!WARNING]\n> 书", "> [!WARNING]\n> book"),
+        ("## 1.2 书<br>鱼&emsp;", "## 1.2 book<br>fish&emsp;"),
+        ("## 书 {#书}", "## book {#书}"),
+        ("书[^鱼]\n\n[^鱼]: 鱼", "book[^鱼]\n\n[^鱼]: fish"),
+        ('[书](鱼.md "鱼"){.鱼} <http://a.com/书>', '[book](鱼.md "鱼"){.鱼} <http://a.com/书>'),
+        ("[书] [书][]\n\n[书]: /a", "[book][书] [book][书]\n\n[书]: /a"),
+        ("[书](#鱼)\n\n# 鱼\n\n# 书", '[book](#鱼)\n\n# <a id="鱼"></a>fish\n\n# book'),
+        ("[![书](书.png)](鱼)", "[![book](书.png)](鱼)"),
+        ("书 \\* &amp; ~~鱼~~ ***书***", "book \\* &amp; ~~fish~~ ***book***"),
+        ('<p align="center">书</p>', '<p align="center">book</p>'),
+        ("书**鱼。**书", "book**fish.**book"),
+        ("书**马**", "book<strong>=horse</strong>"),
+    ],
+)
+def test_markdown_that_is_not_language_stays_and_still_parses(source, expected):
+    assert through("a.md", f"{source}\n") == f"{expected}\n"
+
+
+def test_html_changes_in_its_text_and_its_language_only():
+    page = '<html lang="zh-CN"><title>书</title>\n<p>\n  <a href="书">书</a>\n  <code>书</code> &lt;鱼\n</p>'
+    locked = '<i translate="no">书</i>'
+    expected = '<html lang="en"><title>book</title>\n<p>\n  <a href="书">book</a> <code>书</code> &lt;fish\n</p>'
+    assert through("a.html", page + locked) == expected + locked
+
+
+def test_a_subtitles_line_in_another_script_stays_a_line():
+    assert through("a.srt", "1\n00:00:01,000 --> 00:00:02,000\n书\nA book\n").endswith("\nbook\nA book\n")
+
+
+def test_xliff_keeps_protected_text_joins_wrapped_lines_and_believes_the_text_over_its_declaration(capsys):
+    units = """<trans-unit id="a"><source>书<mrk mtype="protected">鱼</mrk></source></trans-unit>
+    <trans-unit id="b"><source>
+      书
+      鱼
+    </source></trans-unit><trans-unit id="c" xml:space="preserve"><source>书\n鱼</source></trans-unit>"""
+    result = etree.fromstring(through("a.xlf", xliff([], units).replace('"zh"', '"en-US"')).encode())
+    assert ["".join(each.itertext()) for each in result.iter("{*}target")] == ["book鱼", "bookfish", "book\nfish"]
+    assert "its text is in zh" in capsys.readouterr().err
+
+
+def test_a_templates_unfilled_plural_rule_is_filled_even_without_a_plural():
+    template = po([], "") + '"Plural-Forms: nplurals=INTEGER; plural=EXPRESSION;\\n"\n\nmsgid "书"\nmsgstr ""\n'
+    assert "nplurals=2; plural=(n != 1);" in through("a.pot", template)
+
+
+@pytest.mark.parametrize(
+    ("flag", "source", "translation", "expected"),
+    [
+        ("c-format", "%d个5%%", "%d of 5%", "%d of 5%%"),
+        ("c-format", "%s和%d", "%d and %s", None),
+        ("java-format", "{0}的书", "X's book", "{0}''s book"),
+        ("lisp-format", "~A的书", "X book", "~A book"),
+        ("qt-format", "%L1的书", "X book", "%L1 book"),
+        ("no-c-format", "Sa&ve", "保存...", "保存(&V)..."),
+        ("no-c-format", "&Close", "Schliessen", "S&chliessen"),
+    ],
+)
+def test_a_format_flag_says_what_is_a_placeholder_and_what_is_escaped(flag, source, translation, expected):
+    message = Message(source, [flag])
+    stand_in = re.match(r"\{[\w-]+\}|", message.text)[0]
+    assert "&" not in message.text and message.finish(translation.replace("X", stand_in)) == expected

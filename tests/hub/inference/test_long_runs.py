@@ -30,11 +30,18 @@ def tokenizer():
 
 def plain(text):
     answer = Hypothesis(tokenizer()(text_target="I buy ①.").input_ids, 0.0)
-    translate([text], tokenizer(), lambda sources: [[answer] for _ in sources])
+    translate([text], tokenizer(), lambda sources: [[answer] for _ in sources], None)
 
 
 def document(name, text):
-    return Document(name, text.encode(), ("zh", "en"), None, lambda texts: list(map(Translation, texts)), "utf-8")
+    return Document(
+        name,
+        text.encode(),
+        ("zh", "en"),
+        tokenizer().protector().letters,
+        lambda texts: list(map(Translation, texts)),
+        "utf-8",
+    )
 
 
 READERS = {

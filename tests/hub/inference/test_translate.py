@@ -21,7 +21,7 @@ from minitf_train.cli import main
 from modeling_minitf.text_decoding import generate_with
 from modeling_minitf.text_translation import IN_PARTS
 
-from running import MINITF, TINY, in_process, minitf, snapshot, weights_of, without_our_package
+from running import MINITF, TINY, in_process, minitf, results_of, snapshot, weights_of, without_our_package
 from samples import po, quoted, save, tmx, tsv, xliff, xlsx
 from toy import toy_pairs
 
@@ -43,7 +43,7 @@ def test_one_line_comes_out_for_each_line_in(trained):
 @pytest.mark.parametrize("beams", [None, 1])
 def test_a_plain_generate_gives_the_commands_translation(trained, beams):
     model, tokenizer = AutoModel.from_pretrained(trained), AutoTokenizer.from_pretrained(trained)
-    texts = ["他们每年找车。", "鱼鱼买我"]
+    texts = ["他们每年找车。", "鱼鱼买我。"]
     options, flags = ({"num_beams": beams}, ("--beams", beams)) if beams else ({}, ())
     generated = [model.generate(**tokenizer(text, return_tensors="pt"), **options)[0] for text in texts]
     expected = [text.strip() for text in tokenizer.batch_decode(generated, skip_special_tokens=True)]
@@ -183,6 +183,7 @@ UNTRANSLATED = {
     "a.csv": quoted([("zh", "en"), *((source, "") for source in SOURCES)]),
     "a.xlsx": xlsx([("zh", "en"), *((source,) for source in SOURCES)]),
     "a.md": "\n\n".join(SOURCES),
+    "a.html": "<br>".join(SOURCES),
     "a.srt": "".join(f"{n}\n00:00:0{n},000 --> 00:00:0{n},900\n{text}\n\n" for n, text in enumerate(SOURCES, 1)),
     "a.vtt": "WEBVTT\n\n" + "".join(f"00:0{n}.000 --> 00:0{n}.900\n{text}\n\n" for n, text in enumerate(SOURCES, 1)),
 }
@@ -291,7 +292,7 @@ def test_the_memory_comes_first_and_json_has_each_lines_score(trained):
     before = snapshot(trained)
     run = minitf("translate", trained, "  我买书。", "你卖鱼。", "--json", "--memory", memory).succeeded()
     first, second = map(json.loads, run.out.splitlines())
-    assert first == {"text": "  I purchase  books.", "score": 1.0, "warnings": [], "memory": True}
+    assert first == {"text": "  I purchase  books.", "score": 1.0, "check": False, "warnings": [], "memory": True}
     assert (second["text"], second["memory"]) == ("You sell the fish.", False) and 0.5 < second["score"] < 1
     assert run.err == "1 from the memory, 1 by the model, 0 to check first.\n" and snapshot(trained) == before
     assert load(trained).translate("二\n行", memory=memory)[0].text == "Two\nlines"
@@ -307,3 +308,44 @@ def test_a_pipe_is_answered_line_by_line_and_in_batches_when_many_wait():
     lines = arriving_lines(pipe := Pipe(), "the input", "utf-8", 10)
     assert next(lines) == ["a"] and pipe.chunks.__length_hint__() == 2
     assert list(lines) == [["书", "b"], ["c"]]
+
+
+@pytest.mark.parametrize("form", [None, "ctranslate2"])
+def test_a_model_without_marks_gets_its_tags_placed_too(robust, form):
+    if form:
+        minitf("export", robust, "out", "--format", form).succeeded()
+    texts = ["我<b>明天</b>买书。", "他们<i>卖</i>鱼。"]
+    assert [each.text for each in load("out" if form else robust).translate(texts)] == [
+        "I buy the book <b>tomorrow</b>.",
+        "They <i>sell</i> the fish.",
+    ]
+
+
+def test_an_export_decodes_greedily_to_the_same_tokens_even_where_the_marks_have_to_be_forced(marked):
+    minitf("export", marked, "out", "--format", "ctranslate2").succeeded()
+    model, export = load(marked), load("out")
+    texts = ["ⓟ①买ⓟ②ⓧ③。", "ⓝ⑤ⓧ⑥ⓦ⑦书。", "我ⓥ①书ⓝ②。", "ⓧ①ⓧ②ⓧ③ⓧ④", "我买书。"]
+    sources = model.tokenizer(texts).input_ids
+    theirs, ours = ([best.ids for best, *_ in each.engine.search(num_beams=1)(sources)] for each in (export, model))
+    assert theirs == ours
+    free = model.model.generate(**model.tokenizer(texts[3], return_tensors="pt"), num_beams=1, suppress_tokens=None)
+    assert free[0, 1:].tolist() != ours[3]
+
+
+def test_a_plain_generate_never_writes_a_mark(marked):
+    translator = load(marked)
+    ids = translator.model.generate(**translator.tokenizer("我买ⓝ①本书。", return_tensors="pt"))
+    assert not re.search("[①-⑫]", translator.tokenizer.decode(ids[0]))
+
+
+def test_the_threshold_is_chosen_on_the_validation_pairs_and_travels_with_the_model(toy_file):
+    minitf("train", "--data", toy_file, "--steps", 25, *TINY, "--output-dir", "run").succeeded()
+    minitf("export", "run", "out", "--format", "ctranslate2").succeeded()
+    chosen = results_of("run")["valid"]["check_below"]
+    assert chosen != 0.7 and [load(name).translate("书。")[0].threshold for name in ("run", "out")] == [chosen] * 2
+
+
+def test_what_cannot_be_translated_is_left_empty_and_counted(trained):
+    entries = po([("{n, plural, other {# 本书}}", ""), ("我买书。", "")])
+    run = minitf("translate", trained, "--input", save("a.po", entries)).succeeded()
+    assert '本书}}"\nmsgstr ""' in run.out and "1 by the model, 0 to check first. 1 left untranslated." in run.err

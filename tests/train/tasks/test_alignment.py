@@ -1,7 +1,7 @@
 import pytest
 
 from minitf_train.tasks.translation.alignment import align
-from minitf_train.tasks.translation.augment import find_partners
+from minitf_train.tasks.translation.links import find_partners
 
 from toy import OBJECTS, VERBS, toy_pairs
 

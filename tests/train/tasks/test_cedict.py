@@ -1,5 +1,6 @@
 """The entries here are made up, in CC-CEDICT's format."""
 
+import random
 import re
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import pytest
 from minitf_hub import load
 from minitf_hub.corpus.pairs import Pair
 from minitf_train.data.vocabulary import train_tokenizer
-from minitf_train.tasks.translation.augment import marked_variants
+from minitf_train.tasks.translation.augment import extra_pairs, marked_variants
 from minitf_train.tasks.translation.cedict import build_dictionary
+from minitf_train.tasks.translation.links import link_pairs
 
 from running import QUICK, TINY, minitf
 from samples import tsv
@@ -25,6 +27,10 @@ ENTRIES = """# a comment
 偷 偷 [tou1] /variant of 媮[tou1]/to steal sth; to pilfer/
 舊 旧 [jiu4] /elderly/old/
 牛頓 牛顿 [Niu2 dun4] /Isaac Newton (1642-1727), a physicist/
+王 王 [Wang2] /surname Wang/
+王小波 王小波 [Wang2 Xiao3 bo1] /Wang Xiaobo (1952-1997), a novelist/
+王明 王明 [Wang2 Ming2] /Wang Ming (1904-1974), a politician/
+保存 保存 [bao3 cun2] /to conserve/to save (a file) (computing)/
 """
 
 
@@ -46,9 +52,10 @@ def test_both_sides_of_a_variant_get_the_same_marks():
     pairs = [Pair("我买3万本书给Ann。", "I bought Ann 30,000 books.", "", 1)]
     tokenizer = train_tokenizer(*zip(*toy_pairs(), strict=True), ("zh", "en"), (400, 400), marks=True)
     tokenizer.dictionary = build_dictionary(["书"] * 9, ["book"] * 9)
-    (_, form, pair), *_ = marked_variants(pairs * 1000, tokenizer, seed=0)
-    verb, number, name = re.fullmatch("我ⓥ(.)ⓝ(.)本书给ⓧ(.)。", pair.source).groups()
-    assert (form, pair.target) == (1, f"I {verb}ed {name} {number} books.")
+    rng = random.Random(0)
+    (_, form, pair), *_ = marked_variants(link_pairs(pairs * 1000, tokenizer, rng), tokenizer, rng)
+    verb, number, name = re.fullmatch("我ⓥ(.)ⓝ(.)本书给ⓧ(.)。?", pair.source).groups()
+    assert (form, pair.target.rstrip(".")) == (1, f"I {verb}ed {name} {number} books")
 
 
 def test_the_dictionary_travels_with_the_model_and_has_its_credit(toy_file, hub):
@@ -60,7 +67,7 @@ def test_the_dictionary_travels_with_the_model_and_has_its_credit(toy_file, hub)
     minitf("push", "run", "toy").succeeded()
     for model in ("run", "fast", "learner/toy"):
         loaded = load(model)
-        assert loaded.translate("鵝")[0].text == "goose"
+        assert loaded.translate("鵝")[0].text == "Goose"
         assert "CC BY-SA 4.0" in (loaded.folder / "README.md").read_text(encoding="utf-8")
 
     geese = write_pairs(
@@ -93,3 +100,33 @@ def test_the_saved_dictionary_is_the_same_with_and_without_one_private_sentence(
         ).succeeded()
     assert Path("with/dictionary.json").read_bytes() == Path("without/dictionary.json").read_bytes()
     assert not load("with").tokenizer.dictionary.is_rare("鱼")
+
+
+def test_a_name_without_an_entry_is_spelled_from_those_that_have_one_and_is_never_recorded():
+    dictionary = build_dictionary(["王小明买书"] * 9, ["Wang Xiaoming buys books"] * 9)
+    assert [getattr(part, "text", part) for part in dictionary.split("王小明买书")] == ["Wang Xiaoming", "买", "书"]
+    assert "王小明".encode() not in dictionary.to_json()
+
+
+def test_extra_pairs_have_the_same_new_digits_and_names_on_both_sides_and_labels_without_a_stop():
+    pairs = [Pair("Ann买<b>三</b>本书，走5公里。", "Ann buys three books and walks 5 km.", "", 1)] * 200
+    tokenizer = train_tokenizer(*zip(*toy_pairs(), strict=True), ("zh", "en"), (400, 400), marks=True)
+    tokenizer.dictionary = build_dictionary(["保存书"] * 9, ["keep the book"] * 9)
+    rng = random.Random(0)
+    digits, names, quantities, labels = extra_pairs(link_pairs(pairs, tokenizer, rng), tokenizer, len(pairs), rng)
+    for pair in digits.pairs:
+        books, distance = re.fullmatch(r"Ann买(\d+)本书，走(\d+)公里。", pair.source).groups()
+        assert pair.target == f"Ann buys {books} books and walks {distance} km."
+    assert len({pair.source for pair in digits.pairs}) > 9 * digits.per_epoch
+    assert all(pair.source.startswith(f"{pair.target.split()[0]}买") for pair in names.pairs)
+    assert all(
+        re.search(f"walks {pair.source[-2]}\\.$", pair.target) and "ⓠ" in pair.source for pair in quantities.pairs
+    )
+    assert [pair[:2] for pair in labels.pairs] == [("书", "Book"), ("保存", "Save")]
+
+
+def test_with_a_dictionary_a_source_token_of_several_characters_is_a_word():
+    tokenizer = train_tokenizer(
+        *zip(*toy_pairs(), strict=True), ("zh", "en"), (400, 400), source_words={"我们", "明天"}
+    )
+    assert tokenizer.source.tokenize("我们明天买书。") == ["我们", "明天", "买", "书", "。"]

@@ -48,6 +48,6 @@ def reuse_memory() -> None:
 
 
 def keep_few_kernels() -> None:
-    """oneDNN makes a bf16 kernel for each shape. Batches seldom repeat one, and keeping 1,024 takes 800 MB."""
+    """oneDNN makes a bf16 kernel for each shape. Unpacked batches seldom repeat one, and 1,024 kernels take 800 MB."""
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(name, "128")

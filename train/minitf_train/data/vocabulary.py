@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 import numpy as np
 import regex
@@ -22,13 +22,18 @@ RESERVED = [*SPECIAL_TOKENS, *BYTE_TOKENS]
 # no learned token can spell a reserved one.
 PIECES = r"['’]\p{Latin}{1,2}\b| ?[\p{L}\p{M}]{1,32}| ?\p{N}| ?[^\s\p{L}\p{M}\p{N}]{1,8}|\s"
 ROOM_FOR_CHINESE_WORDS = 8000  # tokens. The characters alone take about 4,000.
+PHRASE = regex.compile(r" ?\p{Han}.")
 TOO_LONG = regex.compile(
     r"[\p{Han}\p{Hiragana}]{5}|[\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{11}|[\p{L}\p{N}]{21}"
 )
 
 
-def train_vocabulary(texts: Sequence[str], size: int, marks: str) -> Tokenizer:
-    """Learn at most `size` tokens, of which each of the `marks` is one. Decoding gives back exactly any text."""
+def train_vocabulary(texts: Sequence[str], size: int, marks: str, words: Container[str] = ()) -> Tokenizer:
+    """Learn at most `size` tokens, of which each of the `marks` is one. Decoding gives back exactly any text.
+
+    BPE would also join Chinese words into phrases such as 我们明天, each of which then has to be learned by itself. So
+    where the language's `words` are known, a token of several characters has to be one of them.
+    """
     blanks = str.maketrans(dict.fromkeys(marks, "\n"))
     texts = [text.translate(blanks) for text in texts] if marks else texts
     counts: Counter[str] = Counter()
@@ -41,7 +46,7 @@ def train_vocabulary(texts: Sequence[str], size: int, marks: str) -> Tokenizer:
     learner = Tokenizer(models.BPE())
     learner.pre_tokenizer = pre_tokenizers.Split(Regex(PIECES), behavior="isolated")
     trainer = trainers.BpeTrainer(
-        vocab_size=size,
+        vocab_size=2 * size if words else size,
         min_frequency=2,
         special_tokens=RESERVED,
         initial_alphabet=alphabet,
@@ -50,8 +55,11 @@ def train_vocabulary(texts: Sequence[str], size: int, marks: str) -> Tokenizer:
     )
     learner.train_from_iterator(texts, trainer)
 
+    def is_wanted(token: str) -> bool:
+        return not words or token in words or not PHRASE.match(token)
+
     # Built afresh, so that the byte tokens are ordinary tokens: decoding skips special ones.
-    tokenizer = Tokenizer(models.BPE(*words_only(learner, str), byte_fallback=True))
+    tokenizer = Tokenizer(models.BPE(*words_only(learner, str, is_wanted, size), byte_fallback=True))
     tokenizer.add_special_tokens(list(SPECIAL_TOKENS))
     tokenizer.pre_tokenizer = learner.pre_tokenizer
     tokenizer.post_processor = processors.TemplateProcessing(
@@ -61,13 +69,14 @@ def train_vocabulary(texts: Sequence[str], size: int, marks: str) -> Tokenizer:
     return tokenizer
 
 
-def words_only(learner: Tokenizer, text_of: Callable[[str], str]) -> tuple[dict[str, int], list[tuple[str, str]]]:
+def words_only(
+    learner: Tokenizer, text_of: Callable[[str], str], is_wanted: Callable[[str], bool] = bool, most: int | None = None
+) -> tuple[dict[str, int], list[tuple[str, str]]]:
     """What BPE has learned, less any token longer than a word. It would publish a sentence of the training data."""
     learned = json.loads(learner.to_str())["model"]
-    tokens = [
-        token for token in sorted(learned["vocab"], key=learned["vocab"].get) if not TOO_LONG.search(text_of(token))
-    ]
-    vocabulary = {token: index for index, token in enumerate(tokens)}
+    in_order = sorted(learned["vocab"], key=learned["vocab"].get)
+    tokens = [token for token in in_order if is_wanted(token) and not TOO_LONG.search(text_of(token))]
+    vocabulary = {token: index for index, token in enumerate(tokens[:most])}
     return vocabulary, [(a, b) for a, b in learned["merges"] if {a, b, a + b} <= vocabulary.keys()]
 
 
@@ -77,11 +86,12 @@ def train_tokenizer(
     languages: tuple[str, str],
     sizes: tuple[int, int],
     marks: bool = False,
+    source_words: Container[str] = (),
 ) -> MiniTFTokenizer:
     folding, signs = folding_for(languages[0]), "".join(dict.fromkeys(SIGNS.values()))
     table = str.maketrans(folding)
     folded = [text.translate(table) for text in sources]
-    source = train_vocabulary(folded, sizes[0], MARKS + signs if marks else "")
+    source = train_vocabulary(folded, sizes[0], MARKS + signs if marks else "", source_words)
     lengths = [len(each) for each in source.encode_batch_fast(folded[:: len(folded) // 20_000 + 1])]
     return MiniTFTokenizer(
         source_object=source,

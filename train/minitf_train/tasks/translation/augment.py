@@ -25,7 +25,7 @@ from modeling_minitf.text_protected import QUANTITIES
 
 WITHOUT_A_STOP = 0.2  # of the variants
 # Extra pairs in an epoch, for each pair of the corpus.
-WITH_DIGITS, WITH_NAMES, WITH_QUANTITIES, PHRASES, LABELS = 0.08, 0.02, 0.03, 0.05, 0.1
+WITH_DIGITS, WITH_NAMES, WITH_QUANTITIES, PHRASES, LABELS = 0.08, 0.04, 0.03, 0.05, 0.1
 EPOCHS_OF_FRESH_PAIRS = 10
 MOST_EXTRAS = 50_000  # of each sort
 
@@ -34,6 +34,7 @@ WHOLE_NUMBER = regex.compile(
     rf"(?<![\d.,:])\d+(?![.,:]?\d|st|nd|rd|th)|(?:{NUMERAL}|兩)+|\b(?:{'|'.join(CARDINALS[2:])})\b", regex.I
 )
 IS_SCALED = regex.compile(rf"hundred|thousand|illion|{NUMERAL}成")
+LATIN_WORD = regex.compile(r"\b[A-Za-z]{3,8}\b")
 WEEKDAY = regex.compile(r"[A-Z][a-z]+day")
 
 Swap = tuple[tuple[Place, Place], tuple[str, str]]  # on each side a place, and the text that goes there
@@ -107,12 +108,13 @@ def extra_pairs(
 
     def with_names(each: Linked) -> Pair:
         return swapped(
-            each.pair, [(link.places, (random_name(rng),) * 2) for link in links_of(each, ("proper", "name"))]
+            each.pair, [(link.places, (random_name(rng, words),) * 2) for link in links_of(each, ("proper", "name"))]
         )
 
     def with_quantities(each: Linked) -> Pair:
         return with_marks(each.pair, list({*each.needed, *links_of(each, QUANTITIES)}), tokenizer, rng)
 
+    words = sorted({word for each in linked for word in LATIN_WORD.findall(each.pair.target)})
     extras = [
         fresh(WITH_DIGITS, [each for each in linked if whole_numbers(each)], with_digits),
         fresh(WITH_NAMES, [each for each in linked if links_of(each, ("proper", "name"))], with_names),
@@ -148,7 +150,10 @@ def random_digits(rng: random.Random) -> str:
     return "2" if digits == ["1"] else "".join(digits)  # the nouns around it are plural
 
 
-def random_name(rng: random.Random) -> str:
+def random_name(rng: random.Random, words: Sequence[str]) -> str:
+    """Half are made of the target's own words, and half of any syllables."""
+    if words and rng.random() < 0.5:
+        return rng.choice(words).capitalize()
     syllables = (rng.choice("bcdfghjklmnprstvwxyz") + rng.choice("aeiou") for _ in range(rng.randint(1, 3)))
     name = "".join(syllables) + rng.choice(["", *"lmnrstx"])
     return name.upper() if rng.random() < 0.2 else name.capitalize()
@@ -158,14 +163,14 @@ def phrases(linked: Linked) -> Iterator[Pair]:
     """Two linked words that are neighbours on both sides, and end in a noun: 新的工作 is "New job"."""
     pair = linked.pair
     for first, second in pairwise(sorted(linked.spare + linked.common)):
-        source_gap, target_gap = (
-            pair[side][first.places[side][1] : second.places[side][0]] for side in (SOURCE, TARGET)
-        )
+        (source_start, source_gap), (target_start, target_gap) = first.places
+        (source_next, source_end), (target_next, target_end) = second.places
+        are_neighbours = pair.source[source_gap:source_next] in ("", "的")
+        are_neighbours &= pair.target[target_gap:target_next] in (" ", "'s ", " the ", " a ")
         is_noun = second.kind == "noun" and second in linked.spare and len(second.word) > 3
-        if is_noun and source_gap in ("", "的") and target_gap in (" ", "'s ", " the ", " a "):
-            source, target = (pair[side][first.places[side][0] : second.places[side][1]] for side in (SOURCE, TARGET))
-            if first.kind != "verb" or not first.ending:
-                yield pair._replace(source=source, target=target[0].upper() + target[1:])
+        if are_neighbours and is_noun and not (first.kind == "verb" and first.ending):
+            target = pair.target[target_start:target_end]
+            yield pair._replace(source=pair.source[source_start:source_end], target=target[0].upper() + target[1:])
 
 
 def labels(linked: Sequence[Linked], tokenizer: MiniTFTokenizer, dictionary: Dictionary) -> Iterator[Pair]:

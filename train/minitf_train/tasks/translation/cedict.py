@@ -123,8 +123,8 @@ def personal_names(entries: Sequence[tuple[str, str, str]]) -> tuple[NameParts, 
         if len(word) != len(syllables):
             continue
         length = 2 if word[:2] in surnames else 1
-        is_person = word[:length] in surnames and 0 < len(word) - length <= 2 and LIFETIME.search(text)
-        is_person = is_person and syllables[0][0].isupper() and syllables[length][0].isupper()
+        fits = word[:length] in surnames and 0 < len(word) - length <= 2 and LIFETIME.search(text)
+        is_person = bool(fits) and syllables[0][0].isupper() and syllables[length][0].isupper()
         for character, syllable in zip(word, syllables, strict=True):
             sounds[character][toneless(syllable)] += 20 if is_person else 1
         if is_person:

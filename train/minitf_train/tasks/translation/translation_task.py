@@ -26,7 +26,7 @@ from minitf_hub.inference.translator import Translator
 from minitf_hub.languages import primary
 from minitf_hub.store.kinds import TRANSLATOR
 from minitf_hub.store.saved_model import SavedModel
-from minitf_train.data.scripts import in_one_script
+from minitf_train.data.scripts import folding_for, in_one_script
 from minitf_train.data.split import sentence_keys, share_in, split
 from minitf_train.data.vocabulary import train_tokenizer
 from minitf_train.recipes.schema import Recipe, Vocabulary
@@ -114,13 +114,16 @@ class TranslationTask:
         suits = recipe.marks and tuple(map(primary, languages)) == ("zh", "en")
         if recipe.dictionary == "cedict" and not suits:
             raise UserError("--dictionary cedict is for Chinese to English, and needs --marks.")
-        sources, targets = sample_of(pairs)
-        tokenizer = train_tokenizer(sources, targets, languages, sizes, recipe.marks)
+        dictionary = None
         if recipe.dictionary == "cedict" or (recipe.dictionary == "auto" and suits and "tatoeba" in data.datasets):
+            folding = str.maketrans(folding_for(languages[0]))
             sources, targets = sample_of(pairs, lambda pair: pair.file in data.public)
-            public = build_dictionary(tokenizer.fold(sources), targets)
+            public = build_dictionary([source.translate(folding) for source in sources], targets)
             sources, targets = sample_of(pairs, lambda pair: pair.file not in data.public)
-            tokenizer.dictionary = learn_from_private(public, tokenizer.fold(sources), targets, least=RARE)
+            dictionary = learn_from_private(public, [source.translate(folding) for source in sources], targets, RARE)
+        words = dictionary.words if dictionary else ()
+        tokenizer = train_tokenizer(*sample_of(pairs), languages, sizes, recipe.marks, words)
+        tokenizer.dictionary = dictionary
         return tokenizer
 
     def encode(
