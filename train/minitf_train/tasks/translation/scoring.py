@@ -22,10 +22,8 @@ TOKENIZERS = dict.fromkeys(UNSPACED_LANGUAGES, "char") | dict.fromkeys(CHINESE_L
 TOKENIZERS |= {"ja": "ja-mecab", "ko": "ko-mecab"}
 
 BAD = 25  # a sentence's chrF
-CAUGHT = 0.8  # of the bad translations, if
-MOST_TO_CHECK = (
-    1 / 6
-)  # of all translations are enough for that. Users' text is harder than validation's, and gets more.
+CAUGHT = 0.8  # the share of the bad translations that should be among those to check
+MOST_TO_CHECK = 0.2  # of all translations. Users' text is harder than validation's, and gets more.
 
 
 def bleu_for(language: str) -> BLEU:
