@@ -6,7 +6,6 @@ from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 import tyro
@@ -18,7 +17,6 @@ from minitf_train import cli
 from minitf_train.data.split import sentence_keys, split
 from minitf_train.recipes.schema import Split
 from modeling_minitf import MiniTFForCausalLM, MiniTFLMConfig
-from modeling_minitf.positions import POSITIONS, SinusoidalPositions
 
 SMALL = (
     "--model.hidden-size 64 --model.dropout 0 --vocabulary.target-size 2000 --decoding.beams 1 --checks.validations 2"
@@ -32,14 +30,9 @@ RUNS = {
     "rotary positions, clean data": "",
     "learned positions": "--model.positions learned",
     "sinusoidal positions": "--model.positions sinusoidal",
-    "no positions": "--model.positions sinusoidal",
+    "no positions": "--model.positions none",
     "a third of the pairs misaligned": "",
 }
-
-
-class NoPositions(SinusoidalPositions):
-    def forward(self, hidden: torch.Tensor, position_ids: torch.Tensor) -> tuple[torch.Tensor, None]:
-        return hidden, None
 
 
 def main(data: str = "tatoeba", steps: int = 600, folder: Path = Path("runs/tour")) -> None:
@@ -63,13 +56,11 @@ def write_splits(data: str, folder: Path) -> None:
 
 
 def train(name: str, flags: str, steps: int, folder: Path) -> dict[str, Any]:
-    """In this process, since a model without positions takes an edit. A finished run isn't repeated."""
+    """A finished run isn't repeated."""
     run, data = folder / "-".join(name.replace(",", "").split()), "noisy" if "misaligned" in name else "train"
     files = {"data": data, "valid": "valid", "test": "test"}
     arguments = [word for flag, file in files.items() for word in (f"--{flag}", str(folder / f"{file}.tsv"))]
     with ExitStack() as stack:
-        if name == "no positions":
-            stack.enter_context(patch.dict(POSITIONS, sinusoidal=NoPositions))
         stack.enter_context(redirect_stdout(StringIO()))
         log = stack.enter_context(redirect_stderr(StringIO()))
         arguments += ["--output-dir", str(run), "--steps", str(steps), *SMALL.split(), *flags.split()]

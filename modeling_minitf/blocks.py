@@ -10,7 +10,13 @@ from .configuration_minitf import MiniTFBaseConfig
 from .norms import make_norm
 
 # A name that ends in "glu" is gated. One that is added here is also a value of the config and of --model.activation.
-ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "swiglu": nn.SiLU}
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "relu": nn.ReLU,
+    "gelu": nn.GELU,
+    "gelu_tanh": lambda: nn.GELU(approximate="tanh"),  # GPT-2's
+    "silu": nn.SiLU,
+    "swiglu": nn.SiLU,
+}
 
 
 class FeedForward(nn.Module):

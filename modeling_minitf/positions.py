@@ -62,6 +62,16 @@ def rotate(heads: Tensor, rotation: Rotation) -> Tensor:
     return heads * cos.to(heads.dtype) + swapped * sin.to(heads.dtype)
 
 
+class NoPositions(nn.Module):
+    """To see what the others are for. An encoder then takes its text for a bag of tokens."""
+
+    def __init__(self, config: MiniTFBaseConfig) -> None:
+        super().__init__()
+
+    def forward(self, hidden: Tensor, position_ids: Tensor) -> tuple[Tensor, None]:
+        return hidden, None
+
+
 def stretch_context(speeds: Tensor, options: dict[str, float]) -> Tensor:
     """Llama 3's way to a longer context: slow down the clocks that made few turns in the original one."""
     turns = speeds * options["original_max_position_embeddings"] / (2 * torch.pi)
@@ -69,4 +79,9 @@ def stretch_context(speeds: Tensor, options: dict[str, float]) -> Tensor:
     return torch.lerp(speeds / options["factor"], speeds, kept.clamp(0, 1))
 
 
-POSITIONS = {"sinusoidal": SinusoidalPositions, "learned": LearnedPositions, "rotary": RotaryPositions}
+POSITIONS = {
+    "sinusoidal": SinusoidalPositions,
+    "learned": LearnedPositions,
+    "rotary": RotaryPositions,
+    "none": NoPositions,
+}

@@ -3,6 +3,7 @@
 take the markup out -> cut into pieces, with marks -> the model -> check -> join -> put the markup back
 """
 
+import math
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,6 +25,7 @@ UNFINISHED = "the translation reached the model's length limit before it ended."
 IN_PARTS = "the model couldn't place all that must be kept, so the text around it was translated in parts."
 MISPLACED = "no words of the translation clearly belong to one of the tags or links."
 WRONG_NUMBER = "a number may have been changed or left out."
+TOO_LONG = "the input has more tokens than the model has positions, so it has no output."
 UNREAD = "{} looks like a quantity, but its value isn't certain."
 UNTOUCHED = "this is an ICU message with plural or select branches, so it is left as it is."
 ICU_BRANCHES = regex.compile(r"\{\s*\w{1,80}\s*,\s*(?:plural|select|selectordinal|choice)\s*,")
@@ -49,8 +51,7 @@ class Decoded(NamedTuple):
     candidates: list[Hypothesis]
     chosen: Hypothesis
     text: str  # with the spans in place of their marks
-    signs: Signs
-    problems: tuple[str, ...]
+    problems: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,10 @@ def translate(
     glossary: Mapping[str, str] | None = None,
 ) -> list[Translation]:
     """Translate each text sentence by sentence, and keep its lines, their layout, and what must be kept."""
+    if tokenizer.verbatim:
+        if glossary:
+            raise ValueError("A glossary is for translators, and this model has no languages.")
+        return run_verbatim(texts, tokenizer, generate)
     cutter = Cutter(tokenizer, tokenizer.protector(glossary))
     cleaned = [unicodedata.normalize("NFC", UNPRINTABLE.sub("", text)) for text in texts]
     stripped = [strip_markup(text) for text in cleaned]
@@ -113,6 +118,21 @@ def translate(
         warnings = draft.warnings if placer.is_sure else [*draft.warnings, MISPLACED]
         translations.append(replace(draft, text=tagged, warnings=warnings))
     return translations
+
+
+def run_verbatim(texts: Sequence[str], tokenizer: MiniTFTokenizer, generate: Generate) -> list[Translation]:
+    """For a task that isn't translation. The score is the probability of the whole output."""
+    source_ids = {text: tokenizer.encode(text, verbose=False) for text in texts if text}
+    results = {text: Translation("", 0.0, warnings=[TOO_LONG]) for text in source_ids} | {"": Translation("")}
+    for batch in batches({text: ids for text, ids in source_ids.items() if len(ids) <= tokenizer.model_max_length}):
+        for text, candidates in zip(batch, generate([source_ids[each] for each in batch]), strict=True):
+            best = candidates[0]
+            output = tokenizer.decode(best.ids, skip_special_tokens=True)
+            warnings = [] if tokenizer.eos_token_id in best.ids else [UNFINISHED]
+            decoded = Decoded(Piece(text), source_ids[text], candidates, best, output)
+            probability = math.exp(best.log_probability * len(best.ids))
+            results[text] = Translation(output, probability, warnings=warnings, decoded=[decoded])
+    return [results[text] for text in texts]
 
 
 def plan(plain: str, cutter: Cutter) -> list[Sentence]:
@@ -200,9 +220,11 @@ class Decoder:
         if self.tokenizer.eos_token_id not in chosen.ids:
             problems += (UNFINISHED,)
         source_ids = self.cutter.ids_of(piece)
-        folded = piece._replace(text=self.tokenizer.fold(piece.text))
-        signs = signs_of(folded, text, chosen.log_probability, self.tokenizer.dictionary)
-        self.done[piece] = Decoded(piece, source_ids, candidates, chosen, text, signs, problems)
+        self.done[piece] = Decoded(piece, source_ids, candidates, chosen, text, problems)
+
+    def signs(self, decoded: Decoded) -> Signs:
+        folded = decoded.piece._replace(text=self.tokenizer.fold(decoded.piece.text))
+        return signs_of(folded, decoded.text, decoded.chosen.log_probability, self.tokenizer.dictionary)
 
     def raw(self, candidate: Hypothesis) -> str:
         """A model can spell out a tag, or a line break that would shift every later line of a file."""
@@ -253,7 +275,7 @@ class Decoder:
         warnings += [UNREAD.format(run[:20]) for run in not_understood(prose, self.protector.languages)[:3]]
         translation = Translation(
             text="".join(outputs),
-            score=estimate([each.signs for each in decoded], [len(each.source_ids) for each in decoded]),
+            score=estimate(list(map(self.signs, decoded)), [len(each.source_ids) for each in decoded]),
             threshold=self.tokenizer.check_below,
             warnings=list(dict.fromkeys(warnings)),
             foreign=not self.protector.letters.search(plain) and any(map(str.isalpha, prose)),

@@ -47,6 +47,7 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         script: str | None = None,  # of the source language, where its vocabulary doesn't show that
         length_ratio: int = LENGTH_RATIO,  # higher where the training pairs needed it
         check_below: float = CHECK_BELOW,  # a translation with a lower score is among the first to check
+        verbatim: bool = False,  # for a task that isn't translation: texts go to the model and come back as they are
         **kwargs: Any,
     ) -> None:
         # With split_special_tokens, text that spells "<eos>" is five characters and not the end of the sentence.
@@ -59,6 +60,7 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         self.marks, self.usual_length = marks, usual_length
         self.length_ratio = self.init_kwargs["length_ratio"] = length_ratio
         self.check_below = self.init_kwargs["check_below"] = check_below
+        self.verbatim = self.init_kwargs["verbatim"] = verbatim
         self.dictionary = Dictionary.read(dictionary_file) if dictionary_file else None
         self.script = script or script_of(self.source.get_vocab())
         self._folding = str.maketrans(fold_from, fold_to)

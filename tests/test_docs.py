@@ -5,7 +5,6 @@ import shlex
 import shutil
 from pathlib import Path
 
-import jupytext
 import pytest
 
 from running import QUICK, ROOT, TINY, minitf, without_our_package
@@ -47,15 +46,7 @@ def test_the_python_pages_snippets_run_in_order(toy_file, text_file, instruction
     assert "no such folder" in capsys.readouterr().out
 
 
-def test_the_tours_snippets_run_in_order(trained, capsys):
-    shutil.copytree(trained, "runs/translate")
-    exec("\n".join(snippets("docs/tour.md", "python")), {})
-    printed = capsys.readouterr().out
-    assert "rotary: moving the whole text changes the logits by 0.0000" in printed
-    assert "this model has 8 positions" in printed
-
-
-@pytest.mark.parametrize("page", ["README", "docs/tour"])
+@pytest.mark.parametrize("page", ["README", "docs/tour", "docs/troubleshooting"])
 def test_a_chinese_page_has_the_snippets_of_the_english_one(page):
     for language in ("python", "bash"):
         english, chinese = (
@@ -85,25 +76,6 @@ def test_links_lead_to_files_and_headings_that_exist(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", Path(target).read_text(encoding="utf-8"), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
-
-
-def test_the_notebook_is_the_tour():
-    tour, notebook = (
-        [cell.source for cell in jupytext.read(ROOT / "docs" / name).cells] for name in ("tour.md", "tour.ipynb")
-    )
-    assert tour == notebook, "Run: make notebook"
-
-
-@pytest.mark.slow
-def test_the_notebook_trains_translates_and_draws(toy_file):
-    from nbclient import NotebookClient
-
-    notebook = jupytext.read(ROOT / "docs/tour.ipynb")
-    for cell in notebook.cells:
-        cell.source = cell.source.replace("minutes=3", f'steps=50, precision="fp32", data={str(toy_file)!r}')
-    outputs = [output for cell in NotebookClient(notebook).execute().cells for output in cell.get("outputs", ())]
-    assert Path("runs/translate/results.json").exists()
-    assert any("cross 1, head 1" in output.get("data", {}).get("text/html", "") for output in outputs)
 
 
 def test_the_way_from_a_memory_to_a_filled_po_runs(trained, toy_file):

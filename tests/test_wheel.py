@@ -36,3 +36,6 @@ def test_an_install_outside_the_checkout_trains_and_translates(route, toy_file, 
     assert where.succeeded().out.startswith(str(installed))
     in_process(command, "train", "--data", toy_file, "--steps", 2, *TINY, **environment).succeeded()
     assert in_process(command, "translate", "runs/translate", "书", "", **environment).succeeded().out.count("\n") == 2
+    in_process(command, "explain", "runs/translate", "书", "--output", "trace.html", **environment).succeeded()
+    in_process(command, "exercises", "mine", **environment).succeeded()
+    assert "isn't written yet" in in_process(command, "exercises", "mine", "--check", **environment).out

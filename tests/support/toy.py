@@ -116,3 +116,21 @@ def save_llama(folder, kind, **options):
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return model
+
+
+def save_gpt2(folder, **options):
+    """The same for GPT-2."""
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    from minitf_train.data.vocabulary import train_bpe
+
+    torch.manual_seed(0)
+    tokenizer = train_bpe([toy_text()], 300)
+    shape = dict(n_embd=32, n_layer=2, n_head=4, n_positions=64, initializer_range=0.2, bos_token_id=2, eos_token_id=2)
+    model = GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), **shape, **options)).eval()
+    for weight in model.parameters():
+        if weight.ndim == 1:
+            weight.data += 0.2 * torch.randn_like(weight)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return model

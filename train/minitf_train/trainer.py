@@ -48,10 +48,15 @@ from modeling_minitf.fingerprint import fingerprint
 
 
 def run_training(
-    request: Recipe, claimed: Path | None, trackers: Sequence[str] = (), device: str | None = None, trust: bool = False
+    request: Recipe,
+    claimed: Path | None,
+    trackers: Sequence[str] = (),
+    device: str | None = None,
+    trust: bool = False,
+    task: Task | None = None,
 ) -> Run:
     """`claimed` is the run's folder, which only the main process knows at first."""
-    task = TASKS[request.task]
+    task = task or TASKS[request.task]
     accelerator = start_accelerator(request.precision, trackers, claimed, device)
     folder = on_main_process(accelerator, lambda: claimed or Path())
 

@@ -1,1 +1,1 @@
-"""The server, the demo page, and pictures of attention."""
+"""The server and the demo page."""

@@ -1,47 +1,64 @@
 """A page on which to try a model, and look inside it. Whatever a user or the model writes is shown as plain text."""
 
 import html
+from collections import Counter
 from collections.abc import Callable
-from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import gradio as gr
 import langcodes
+from noto_cjk_sans_otc import FONT_PATH
 
 from minitf_hub.errors import UserError, first_line
 from minitf_hub.inference.conversation import Conversation
 from minitf_hub.inference.engine import RunningModel
 from minitf_hub.inference.generation import generate
 from minitf_hub.inference.prompts import Message, encode_prompt
-from minitf_hub.inference.sampling import GREEDY, SAMPLED, Sampling, beam_options
-from minitf_hub.inference.trace import Trace, attention_html
-from minitf_hub.inference.tracing import CANDIDATES, trace_generation, trace_translation
+from minitf_hub.inference.sampling import GREEDY, SAMPLED, Sampling
 from minitf_hub.inference.translator import Translator
 from minitf_hub.languages import primary
-from modeling_minitf.text_marks import MARKS
-from modeling_minitf.text_translation import Hypothesis, direction_warning, translate
+from minitf_hub.trace.page import render_page
+from minitf_hub.trace.recording import trace_generation
+from minitf_hub.trace.trace import Trace
+from modeling_minitf.text_translation import direction_warning
 
-MOST_CHARACTERS = 5000
 EXAMPLES = {
     "zh": ["我们明天去图书馆。", "这本书有328页。", "熊猫喜欢吃竹子。"],
     "en": ["We are going to the library tomorrow.", "This book has 328 pages."],
 }
 HELP = {
-    "beams": "How many translations are followed at once. 1 takes the likeliest token at each step.",
-    "temperature": "0 leaves nothing to chance. Above that, tokens are drawn at random, and higher is more daring.",
+    "beams": "How many translations are followed at once. They are listed under Decoding.",
+    "temperature": "0 leaves nothing to chance. Above that, each token (a word, or a piece of one) is drawn at random.",
     "top_k": "With a temperature: draw only among this many likeliest tokens. 0 is all of them.",
     "top_p": "With a temperature: draw only among the likeliest tokens that together have this probability.",
     "most": "Where the text is cut off, if the model hasn't ended it.",
-    "layer": "Each square is a head. Each row in it is a token, and is darkest where that token looks most.",
 }
+SAMPLING_NOTE = "With a temperature, each token is drawn at random and there are no beams. Press again for another."
+FONT_URL = f"/gradio_api/file={quote(Path(FONT_PATH).as_posix())}"
+FONT = f"""<style>
+@font-face {{ font-family: Chinese; src: url("{FONT_URL}"); unicode-range: U+2460-24FF, U+2E80-FFEF; }}
+</style>"""
+
+
+class Request(NamedTuple):
+    text: str
+    history: list[Message]
+    beams: int
+    sampling: Sampling
+    go_on: Callable[..., None] = lambda *_: None  # called as the work goes on, and raises if it is to stop
 
 
 class Response(NamedTuple):
     text: str
-    notes: list[str]  # warnings, and what is drawn
+    notes: list[str]
     history: list[Message]
     trace: Trace | None
+
+
+class Stopped(Exception):
+    """The user has pressed a button since this run began."""
 
 
 class Purpose(NamedTuple):
@@ -52,138 +69,181 @@ class Purpose(NamedTuple):
     action: str  # on the button
     examples: list[str]
     sampling: Sampling
-    depths: dict[str, int]  # of each kind of attention
-    respond: Callable[[Any, str, list[Message], int, Sampling], Response]
+    respond: Callable[[Any, Request], Response]
 
 
 def purpose_of(loaded: RunningModel) -> Purpose:
-    config = loaded.model.config
-    depths = {"decoder": config.num_hidden_layers}
+    if isinstance(loaded, Translator) and loaded.tokenizer.verbatim:
+        return Purpose("Turn an input into an output", "Input", "Run", [], GREEDY, translate)
     if isinstance(loaded, Translator):
         source, target = (langcodes.get(code or "und").display_name() for code in loaded.languages)
         examples = EXAMPLES.get(primary(loaded.languages[0] or ""), [])
-        depths = {"encoder": config.encoder_layers, **depths, "cross": config.decoder_layers}
-        heading = f"Translate {source} to {target}"
-        return Purpose(heading, f"Input, in {source}", "Translate", examples, GREEDY, depths, translate_and_trace)
+        return Purpose(
+            f"Translate {source} to {target}", f"Input, in {source}", "Translate", examples, GREEDY, translate
+        )
     if loaded.tokenizer.chat_template:
         examples = ["What is the capital of France?"]
-        return Purpose("Chat with a language model", "Input: your message", "Chat", examples, GREEDY, depths, chat)
+        return Purpose("Chat with a language model", "Input: your message", "Chat", examples, GREEDY, chat)
     heading = "Let a language model continue a text"
-    examples = ["Once upon a time", "我们"]
-    return Purpose(heading, "Input: the start of a text", "Continue", examples, SAMPLED, depths, continue_text)
+    return Purpose(
+        heading, "Input: the start of a text", "Continue", ["Once upon a time", "我们"], SAMPLED, continue_text
+    )
 
 
-def respond(loaded: RunningModel, text: str, history: list[Message], beams: int, sampling: Sampling) -> Response:
-    if not text.strip() or len(text) > MOST_CHARACTERS:
-        raise UserError(f"Type a text of 1 to {MOST_CHARACTERS:,} characters.")
-    return purpose_of(loaded).respond(loaded, text, history, beams, sampling)
+def respond(loaded: RunningModel, request: Request) -> Response:
+    loaded.check_traceable(request.text)
+    return purpose_of(loaded).respond(loaded, request)
 
 
-def continue_text(loaded: RunningModel, text: str, history: list[Message], beams: int, sampling: Sampling) -> Response:
-    prompt = encode_prompt(loaded.tokenizer, text)
-    generation = generate(loaded.engine, prompt, sampling)
-    trace = trace_generation(loaded.model, loaded.tokenizer, prompt, generation.ids)
-    return Response(text + generation.text, [], [], trace)
+def continue_text(loaded: RunningModel, request: Request) -> Response:
+    prompt = encode_prompt(loaded.tokenizer, request.text)
+    generation = generate(loaded.engine, prompt, request.sampling, request.go_on)
+    trace = trace_generation(loaded.model, loaded.tokenizer, request.text, prompt, generation.ids)
+    return Response(request.text + generation.text, trace.notes, [], trace)
 
 
-def chat(loaded: RunningModel, text: str, history: list[Message], beams: int, sampling: Sampling) -> Response:
-    conversation = Conversation(loaded, history)
-    reply = conversation.reply(text, sampling)
+def chat(loaded: RunningModel, request: Request) -> Response:
+    conversation = Conversation(loaded, request.history)
+    reply = conversation.reply(request.text, request.sampling, show=request.go_on)
     turns = (f"{'You' if turn['role'] == 'user' else 'Model'}: {turn['content']}" for turn in conversation.history)
     notes = [] if reply.finished else ["The reply was cut off at the most new tokens."]
-    trace = trace_generation(loaded.model, loaded.tokenizer, reply.prompt, reply.ids)
-    return Response("\n\n".join(turns), notes, conversation.history, trace)
+    trace = trace_generation(loaded.model, loaded.tokenizer, request.text, reply.prompt, reply.ids)
+    return Response("\n\n".join(turns), notes + trace.notes, conversation.history, trace)
 
 
-def translate_and_trace(
-    loaded: Translator, text: str, history: list[Message], beams: int, sampling: Sampling
-) -> Response:
-    tokenizer = loaded.tokenizer
-    search = loaded.engine.search(**beam_options(beams) | sampling.options())
-    decoded: list[tuple[list[int], list[int]]] = []
+def translate(loaded: Translator, request: Request) -> Response:
+    sampling = request.sampling
+    search: dict[str, Any] = {"beams": request.beams}
+    notes = []
+    if sampling.temperature:
+        search = {"temperature": sampling.temperature, "top_k": sampling.top_k, "top_p": sampling.top_p}
+        notes.append(SAMPLING_NOTE)
+    [translation] = loaded.translate(request.text, **search, before_batch=request.go_on)
+    if advice := direction_warning([translation], loaded.tokenizer):
+        notes.append(advice)
+    try:
+        trace = loaded.trace(request.text, translation)
+    except UserError as reason:
+        return Response(translation.text, [*notes, str(reason)], [], None)
+    if trace.candidates:
+        notes.append(f"The beams ended as: {' | '.join(each.text for each in trace.candidates)}")
+    return Response(translation.text, trace.notes + notes, [], trace)
 
-    def remembering(sources: list[list[int]]) -> list[list[Hypothesis]]:
-        outputs = search(sources)
-        decoded.extend((source, candidates[0].ids) for source, candidates in zip(sources, outputs, strict=True))
-        return outputs
 
-    [translation] = translate([text], tokenizer, remembering, loaded.engine.score)
-    notes = [warning.capitalize() for warning in translation.warnings]
-    notes += filter(None, [direction_warning([translation], tokenizer)])
-    if not decoded:
-        return Response(translation.text, [*notes, "Nothing went to the model, so nothing is drawn."], [], None)
-    source, output = max(decoded, key=lambda each: len(each[0]))
-    seen = tokenizer.source.decode(source, skip_special_tokens=True)
-    which = f"the longest of the {len(decoded)} parts" if len(decoded) > 1 else "the sentence"
-    notes.append(f"Drawn below is {which}, as the model saw it: {seen}")
-    if MARKS[0] in seen:
-        notes.append("A mark such as ① stands for a number, a name or a rare word, which is put in afterwards.")
-    return Response(translation.text, notes, [], trace_translation(loaded.model, tokenizer, source, output))
+def framed(trace: Trace | None) -> str:
+    if trace is None:
+        return ""
+    page = html.escape(render_page(trace, FONT_URL))
+    return (
+        f'<iframe title="Inside the model" srcdoc="{page}" style="width: 100%; border: 0; border-radius: 8px"></iframe>'
+    )
 
 
 def make_page(loaded: RunningModel) -> gr.Blocks:
-    heading, label, action, examples, sampling, depths, _ = purpose_of(loaded)
+    heading, label, action, examples, sampling, _ = purpose_of(loaded)
     translator = isinstance(loaded, Translator)
-    layers = [f"{kind} {number}" for kind, depth in depths.items() for number in range(1, depth + 1)]
+    presses = Counter[str | None]()  # of any button, by visitor. A run goes on only while it is the latest.
 
-    def picture(traced: Trace | None, title: str) -> str:
-        return attention_html([each for each in traced.maps if each.title == title]) if traced else ""
+    def press(visitor: gr.Request) -> None:
+        presses[visitor.session_hash] += 1
 
-    def run(text: str, history: list[Message], title: str, *numbers: float | None) -> tuple[Any, ...]:
+    def run(visitor: gr.Request, text: str, history: list[Message], *numbers: float | None) -> tuple[Any, ...]:
+        turn = presses[visitor.session_hash]
+
+        def go_on(*_: object) -> None:
+            if presses[visitor.session_hash] != turn:
+                raise Stopped
+
         beams, temperature, top_k, top_p, most = (number or 0 for number in numbers)  # any number can be typed in
         try:
-            response = respond(
-                loaded, text, history, round(beams), Sampling(temperature, round(top_k), top_p, round(most))
-            )
-        except UserError as error:
-            return gr.skip(), f"{error}", history, None, "", [], gr.skip()  # not gr.Error, which would read it as HTML
-        steps, traced = response.trace.steps if response.trace else [], response.trace
-        table = [[token, *(f"{other}  {share:.0%}" for other, share in best)] for token, best in steps]
-        typed = "" if action == "Chat" else gr.skip()
-        return response.text, "\n".join(response.notes), response.history, traced, picture(traced, title), table, typed
+            chosen = Sampling(temperature, round(top_k), top_p, round(most))
+            response = respond(loaded, Request(text, history, round(beams), chosen, go_on))
+        except (UserError, Stopped) as error:  # not gr.Error, which would read it as HTML
+            reason = gr.Textbox("", placeholder=str(error) or "Stopped.")
+            return reason, gr.Textbox("", visible=False), history, "", gr.skip()
+        output = gr.Textbox(response.text, placeholder="")
+        notes = gr.Textbox("\n".join(response.notes), visible=bool(response.notes))
+        return output, notes, response.history, framed(response.trace), "" if action == "Chat" else gr.skip()
 
     with gr.Blocks(title="MiniTF", analytics_enabled=False) as page:
-        history, traced = gr.State([]), gr.State()
+        history = gr.State([])
         size = f"{sum(weight.numel() for weight in loaded.model.parameters()):,} parameters"
         gr.HTML(
             f"<h1>{html.escape(heading)}</h1><p>{html.escape(Path(loaded.name).name)}: a MiniTF model of {size}.</p>"
         )
         with gr.Row():
             with gr.Column(scale=3):
-                text = gr.Textbox(label=label, autofocus=True)
+                text = gr.Textbox(label=label, max_lines=4, autofocus=True)
                 with gr.Row():
-                    go, clear = gr.Button(action, variant="primary"), gr.Button("Start again")
+                    go = gr.Button(action, variant="primary", min_width=90)
+                    stop = gr.Button("Stop", min_width=60)
+                    clear = gr.Button("Start again", min_width=90)
+                output = gr.Textbox(label="Output", lines=2, interactive=False)
+                notes = gr.Textbox(label="Notes", interactive=False, visible=False)
                 if examples:
                     gr.Examples([[example] for example in examples], text)
-                output = gr.Textbox(label="Output", lines=3, interactive=False)
-                notes = gr.Textbox(label="Notes", lines=2, interactive=False)
             with gr.Column(scale=2):
-                beams = loaded.model.generation_config.num_beams or 1
-                settings = [
-                    gr.Slider(1, max(8, beams), beams, step=1, label="Beams", info=HELP["beams"], visible=translator),
-                    gr.Slider(0, 2, sampling.temperature, step=0.05, label="Temperature", info=HELP["temperature"]),
-                    gr.Slider(0, 100, sampling.top_k, step=1, label="Top-k", info=HELP["top_k"]),
-                    gr.Slider(0.05, 1, sampling.top_p, step=0.05, label="Top-p", info=HELP["top_p"]),
-                    gr.Slider(1, 512, 64, step=1, label="Most new tokens", info=HELP["most"], visible=not translator),
-                ]
-        layer = gr.Dropdown(layers, value=layers[-1], label="Attention in layer", info=HELP["layer"])
-        plot = gr.HTML()
-        headers = ["generated", *(f"choice {rank}" for rank in range(1, CANDIDATES + 1))]
-        table = gr.Dataframe(headers=headers, datatype="str", label="Each step's likeliest tokens", interactive=False)
+                saved_beams = loaded.model.generation_config.num_beams or 1
+                beams = gr.Slider(
+                    1, max(8, saved_beams), saved_beams, step=1, label="Beams", info=HELP["beams"], visible=translator
+                )
+                temperature = gr.Slider(
+                    0, 2, sampling.temperature, step=0.05, label="Temperature", info=HELP["temperature"]
+                )
+                samples = sampling.temperature > 0
+                top_k = gr.Slider(
+                    0, 100, sampling.top_k, step=1, label="Top-k", info=HELP["top_k"], interactive=samples
+                )
+                top_p = gr.Slider(
+                    0.05, 1, sampling.top_p, step=0.05, label="Top-p", info=HELP["top_p"], interactive=samples
+                )
+                most = gr.Slider(1, 512, 48, step=1, label="Most new tokens", info=HELP["most"], visible=not translator)
+        inside = gr.HTML(padding=False)
 
-        # One queue for both, so that starting again waits for a run and isn't undone by it.
-        results, in_turn = [output, notes, history, traced, plot, table, text], dict[str, Any](concurrency_id="model")
-        gr.on([go.click, text.submit], run, [text, history, layer, *settings], results, api_name="run", **in_turn)
-        fresh: tuple[Any, ...] = ("", "", [], None, "", [], "", layers[-1], *(setting.value for setting in settings))
-        clear.click(lambda: deepcopy(fresh), None, [*results, layer, *settings], api_name="clear", **in_turn)
-        layer.change(picture, [traced, layer], plot)
+        def follow_temperature(value: float | None) -> list[Any]:
+            """Only the settings that have an effect can be moved."""
+            return [
+                gr.update(interactive=not value),
+                gr.update(interactive=bool(value)),
+                gr.update(interactive=bool(value)),
+            ]
+
+        def start_again() -> tuple[Any, ...]:
+            return (
+                gr.Textbox("", placeholder=""),
+                gr.Textbox("", visible=False),
+                [],
+                "",
+                "",
+                *(each.value for each in settings),
+            )
+
+        settings = [beams, temperature, top_k, top_p, most]
+        results = [output, notes, history, inside, text]
+        # A press skips the queue, so that it can end the run before it. What it then starts waits its turn.
+        at_once: dict[str, Any] = {"queue": False, "trigger_mode": "multiple", "api_visibility": "private"}
+        in_turn: dict[str, Any] = {"concurrency_id": "model", "trigger_mode": "multiple", "show_progress_on": output}
+        gr.on([go.click, text.submit], press, **at_once).then(
+            run, [text, history, *settings], results, api_name="run", **in_turn
+        )
+        clear.click(press, **at_once).then(start_again, None, [*results, *settings], api_name="clear", **in_turn)
+        stop.click(press, **at_once)
+        temperature.change(follow_temperature, temperature, [beams, top_k, top_p], **at_once, show_progress="hidden")
     return page
 
 
 def serve(loaded: RunningModel, port: int | None) -> tuple[gr.Blocks, str]:
     """Each choice is spelled out, since Gradio would otherwise take it from the environment."""
     page = make_page(loaded)
-    theme = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"])  # none from the web
+    theme = gr.themes.Default(
+        font=[gr.themes.Font(name) for name in ("Chinese", "system-ui", "sans-serif")], font_mono=["monospace"]
+    )  # none from the web
+    theme.set(
+        block_info_text_color="*neutral_600",
+        block_info_text_color_dark="*neutral_300",
+        input_placeholder_color="#b42318",  # only a refusal is shown there
+        input_placeholder_color_dark="#fda29b",
+    )
     try:
         page.launch(
             server_name="127.0.0.1",
@@ -193,6 +253,8 @@ def serve(loaded: RunningModel, port: int | None) -> tuple[gr.Blocks, str]:
             mcp_server=False,
             enable_monitoring=False,
             theme=theme,
+            head=FONT,
+            allowed_paths=[str(FONT_PATH)],
             footer_links=[],
             quiet=True,
             prevent_thread_lock=True,

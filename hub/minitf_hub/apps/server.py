@@ -111,6 +111,8 @@ def make_app(
             return {"translatedText": texts}
         if not among:
             raise HTTPException(400, f"{source[:20]} to {target[:20]} is not supported. See /languages.")
+        if form == "html" and any(each.translator.tokenizer.verbatim for each in among):
+            raise HTTPException(400, "This model takes each text as it is, so the format must be text.")
         pages = [Page(text) if form == "html" else None for text in texts]
         pieces = [page.texts if page else [text] for page, text in zip(pages, texts, strict=True)]
         chosen = [detect(" ".join(each), among) if source == "auto" else (among[0], None) for each in pieces]
@@ -154,6 +156,8 @@ async def translate_for(
 
 
 def matches(code: str, own: str, is_source: bool) -> bool:
+    if own == "und":  # a model of no particular language takes any code
+        return True
     language = language_declared(ALIASES.get(code, code)[:20])
     return bool(language) and suits(language, own, is_source)
 

@@ -1,7 +1,6 @@
 """A model of either form as a CTranslate2 specification."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,8 @@ from minitf_hub.errors import UserError, require
 from minitf_hub.store.kinds import LANGUAGE_MODEL, TRANSLATOR, kind_of_model
 from minitf_hub.store.layout import CTRANSLATE2_CONFIG
 from minitf_hub.store.saved_model import vocabulary_of
+
+ACTIVATIONS = {"swiglu": "SWISH", "silu": "SWISH", "gelu_tanh": "GELUTanh"}  # where its names differ from ours
 
 
 @torch.no_grad()
@@ -33,7 +34,7 @@ def write_ctranslate2(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast
         "num_heads": config.num_attention_heads,
         "num_heads_kv": config.num_key_value_heads,
         "pre_norm": config.norm_placement == "pre",
-        "activation": getattr(specs.Activation, re.sub("SWIGLU|SILU", "SWISH", config.activation.upper())),
+        "activation": getattr(specs.Activation, ACTIVATIONS.get(config.activation, config.activation.upper())),
         "ffn_glu": config.activation == "swiglu",
         "rms_norm": config.norm == "rmsnorm",
         "qk_norm": config.qk_norm,

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 
 from minitf_hub.convert.agreement import random_inputs
+from minitf_hub.convert.gpt2 import convert_gpt2, lacking_for_gpt2
 from minitf_hub.convert.llama import FAMILY, convert_llama, lacking_for_llama
 from minitf_hub.convert.marian import convert_marian, lacking_for_marian
 from minitf_hub.errors import UserError
@@ -16,7 +17,8 @@ from minitf_hub.store.saved_model import SavedModel
 from minitf_hub.store.weights import load_model
 
 TOLERANCE = 1e-2  # rounding stays far below this, and a feature that was missed far above
-IMPORTERS = dict.fromkeys(FAMILY, (lacking_for_llama, convert_llama)) | {"marian": (lacking_for_marian, convert_marian)}
+IMPORTERS = dict.fromkeys(FAMILY, (lacking_for_llama, convert_llama))
+IMPORTERS |= {"gpt2": (lacking_for_gpt2, convert_gpt2), "marian": (lacking_for_marian, convert_marian)}
 
 
 def import_model(name: str, folder: Path, target_lang: str | None = None) -> tuple[SavedModel, float]:

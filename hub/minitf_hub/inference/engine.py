@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from minitf_hub.errors import UserError
 from minitf_hub.store.saved_model import SavedModel
 from modeling_minitf.text_translation import Generate
+
+MOST_TRACED_CHARACTERS = 5000
 
 Request = tuple[list[int], int]  # a prompt, and the most tokens that may follow it
 
@@ -46,6 +49,11 @@ class RunningModel:
         self.name = saved.name
         self.folder = saved.folder
         self.languages = saved.languages
+
+    def check_traceable(self, text: str) -> None:
+        self.saved.refuse_if_exported("explain")
+        if not text.strip() or len(text) > MOST_TRACED_CHARACTERS:
+            raise UserError(f"Give a text of 1 to {MOST_TRACED_CHARACTERS:,} characters.")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"

@@ -1,19 +1,20 @@
 """What `load` returns for a language model."""
 
-import secrets
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from minitf_hub.console import say
-from minitf_hub.errors import UserError
 from minitf_hub.inference.conversation import Conversation
 from minitf_hub.inference.engine import RunningModel
 from minitf_hub.inference.generation import Show, generate
 from minitf_hub.inference.prompts import Message, add_chat_template, encode_prompt
-from minitf_hub.inference.sampling import GREEDY, SAMPLED
-from minitf_hub.inference.trace import Trace, check_traceable
+from minitf_hub.inference.sampling import GREEDY, SAMPLED, set_seed
+
+if TYPE_CHECKING:
+    from minitf_hub.trace.trace import Trace
+
+TRACED_TOKENS = 6
 
 
 class LanguageModel(RunningModel):
@@ -27,14 +28,14 @@ class LanguageModel(RunningModel):
             say(f"The prompt has {len(ids):,} tokens and the model's context {context:,}, so it sees only the end.")
         return generate(self.engine, ids, replace(SAMPLED, **sampling), show).text
 
-    def explain(self, text: str) -> Trace:
-        """Where each attention head looks while the model reads the text. A notebook shows it as a picture."""
-        from minitf_hub.inference.tracing import trace_generation
+    def explain(self, text: str) -> "Trace":
+        """The text's whole way through the model, and that of the likeliest few tokens after it."""
+        from minitf_hub.trace.recording import trace_generation
 
-        self.saved.refuse_if_exported("explain")
-        ids = encode_prompt(self.tokenizer, text)
-        check_traceable(text, ids, self.model.config.max_position_embeddings)
-        return trace_generation(self.model, self.tokenizer, ids, [])
+        self.check_traceable(text)
+        prompt = encode_prompt(self.tokenizer, text)
+        generation = generate(self.engine, prompt, replace(GREEDY, max_new_tokens=TRACED_TOKENS))
+        return trace_generation(self.model, self.tokenizer, text, prompt, generation.ids)
 
     def add_chat_template(self) -> None:
         """Give the tokenizer the one that `--recipe instruct` would, unless it has one, for another trainer's use."""
@@ -52,12 +53,3 @@ class LanguageModel(RunningModel):
         """The answer. `history` holds the earlier turns, each with its `role` and `content`."""
         set_seed(seed)
         return Conversation(self, history, think).reply(message, replace(GREEDY, **sampling)).text
-
-
-def set_seed(seed: int | None) -> None:
-    """Of the engines that are in use. CTranslate2 takes only the one that it has at its first sample."""
-    if seed is not None and not 0 <= seed < 2**32:
-        raise UserError(f"--seed is {seed}, but must be from 0 to {2**32 - 1}.")
-    for engine, setter in (("torch", "manual_seed"), ("ctranslate2", "set_random_seed")):
-        if library := sys.modules.get(engine):
-            getattr(library, setter)(secrets.randbits(32) if seed is None else seed)

@@ -1,6 +1,8 @@
 """How the next token is chosen. The defaults of every command, page and saved model come from here."""
 
 import math
+import secrets
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,3 +42,26 @@ def beam_options(beams: int | None) -> dict[str, Any]:
     if beams is not None and not 1 <= beams <= 64:
         raise UserError(f"--beams is {beams}, but must be from 1 to 64.")
     return {} if beams is None else {"num_beams": beams} | ({"length_penalty": 1.0} if beams == 1 else {})
+
+
+def search_options(
+    beams: int | None, temperature: float | None, top_k: int | None, top_p: float | None
+) -> dict[str, Any]:
+    """For a translator: beam search or, as soon as any of the others is given, sampling in its place."""
+    if temperature is None and top_k is None and top_p is None:
+        return beam_options(beams)
+    sampling = Sampling(1.0 if temperature is None else temperature, top_k or 0, 1.0 if top_p is None else top_p)
+    if not sampling.options()["do_sample"]:
+        return beam_options(beams)
+    if beams not in (None, 1):
+        raise UserError("Sampling takes the place of beam search. Give --beams, or --temperature, --top-k and --top-p.")
+    return beam_options(1) | sampling.options()
+
+
+def set_seed(seed: int | None) -> None:
+    """Of the engines that are in use. CTranslate2 takes only the one that it has at its first sample."""
+    if seed is not None and not 0 <= seed < 2**32:
+        raise UserError(f"--seed is {seed}, but must be from 0 to {2**32 - 1}.")
+    for engine, setter in (("torch", "manual_seed"), ("ctranslate2", "set_random_seed")):
+        if library := sys.modules.get(engine):
+            getattr(library, setter)(secrets.randbits(32) if seed is None else seed)

@@ -3,16 +3,20 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from minitf_hub.console import say
 from minitf_hub.corpus.pairs import Hints, Pair, read_corpus
 from minitf_hub.errors import UserError
 from minitf_hub.inference.engine import RunningModel
 from minitf_hub.inference.memory import Memory
-from minitf_hub.inference.sampling import beam_options
-from minitf_hub.inference.trace import Trace, check_traceable
+from minitf_hub.inference.sampling import search_options, set_seed
 from modeling_minitf.text_translation import Hypothesis, Translation, direction_warning, translate
+
+if TYPE_CHECKING:
+    from minitf_hub.trace.trace import Trace
 
 Glossary = Mapping[str, str] | str | Path  # terms and their translations, or a file of them
 
@@ -27,16 +31,24 @@ class Translator(RunningModel):
         texts: str | Iterable[str],
         *,
         beams: int | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
         glossary: Glossary | None = None,
         memory: Memory | str | Path | Sequence[str | Path] | None = None,
         before_batch: Callable[[], None] | None = None,  # called each time that the model is about to run
     ) -> list[Translation]:
         """A translation for each text. One beam is greedy; the default is what the model was saved with."""
+        if glossary:
+            self.require_languages("A glossary")
         terms = self.read_glossary(glossary) if isinstance(glossary, str | Path) else glossary
         memory = memory if isinstance(memory, Memory) else self.read_memory(memory or ())
         texts = [texts] if isinstance(texts, str) else list(texts)
         approved = list(map(memory.get, texts))
-        search = self.engine.search(**beam_options(beams))
+        search = self.engine.search(**search_options(beams, temperature, top_k, top_p))
+        if seed is not None:
+            set_seed(seed)
 
         def generate(source_ids: list[list[int]]) -> list[list[Hypothesis]]:
             if before_batch:
@@ -50,26 +62,34 @@ class Translator(RunningModel):
             warnings.warn(warning, WrongWayRound, stacklevel=2)
         return translations
 
-    def explain(self, text: str) -> Trace:
-        """Where each attention head looks while the text is translated. A notebook shows it as a picture."""
-        from minitf_hub.inference.tracing import trace_translation
+    def require_languages(self, use: str) -> None:
+        if self.tokenizer.verbatim:
+            raise UserError(f"{use} is for translators. {self.name} takes each line as it is, and has no languages.")
 
-        self.saved.refuse_if_exported("explain")
-        source = self.tokenizer.encode(text, verbose=False)
-        most = check_traceable(text, source, self.model.config.max_position_embeddings)
-        longest = min(most, 1 + self.tokenizer.longest_translation(len(source)))
-        [[best, *_]] = self.engine.search(max_length=longest)([source])
-        return trace_translation(self.model, self.tokenizer, source, best.ids)
+    def explain(self, text: str, **options: Any) -> "Trace":
+        """The text's whole way through the model, to the translation that `translate` gives with these options."""
+        self.check_traceable(text)
+        return self.trace(text, self.translate(text, **options)[0])
+
+    def trace(self, text: str, translation: Translation) -> "Trace":
+        from minitf_hub.trace.recording import trace_translation
+
+        beams = max((len(each.candidates) for each in translation.decoded), default=1)
+        return trace_translation(
+            self.model, self.tokenizer, text, translation, partial(self.engine.search, num_beams=beams)
+        )
 
     def read_memory(self, sources: str | Path | Sequence[str | Path], encoding: str | None = None) -> Memory:
         sources = [sources] if isinstance(sources, str | Path) else sources
         if not sources:
             return Memory()
+        self.require_languages("A memory")
         hints = Hints(self.languages, encoding=encoding, encoding_optional=True, verbatim=True)
         return Memory(pair[:2] for pair in translated_pairs(list(map(str, sources)), hints, "all"))
 
     def read_glossary(self, path: str | Path, encoding: str | None = None) -> dict[str, str]:
         """A term with two translations is refused, unless they are synonyms in one entry, where the first counts."""
+        self.require_languages("A glossary")
         if not Path(path).expanduser().is_file():
             raise UserError(f"--glossary {path}: no such file.")
         hints = Hints(self.languages, encoding=encoding, encoding_optional=True)

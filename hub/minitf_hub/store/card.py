@@ -47,7 +47,7 @@ LIMITS = (
     "invent words while sounding fluent, and can repeat its training sentences. Have a person check anything that "
     "matters."
 )
-UNITS = {"translate": "pairs", "lm": "tokens", "instruct": "instructions"}
+UNITS = {"translate": "pairs", "seq2seq": "pairs", "lm": "tokens", "instruct": "instructions"}
 SNIPPET = """```python
 from transformers import AutoTokenizer
 from {library} import {auto_class}
@@ -130,9 +130,20 @@ def make_card(
     """`results` is a run's results.json, if the model came from one. `base` is the model that it was made from."""
     kind = loaded.kind
     is_adapter = loaded.base is not None
-    languages = [code for code in loaded.languages if code]
+    languages = [code for code in loaded.languages if code not in (None, "", "und")]
+    is_verbatim = getattr(loaded.tokenizer, "verbatim", False)
     direction = " to ".join(langcodes.get(code).display_name() for code in languages)
-    title = " ".join(filter(None, ["MiniTF", direction, kind.noun, "(LoRA adapter)" if is_adapter else ""]))
+    title = " ".join(
+        filter(
+            None,
+            [
+                "MiniTF",
+                direction,
+                "sequence-to-sequence model" if is_verbatim else kind.noun,
+                "(LoRA adapter)" if is_adapter else "",
+            ],
+        )
+    )
     datasets = results["data"]["datasets"] if results else credited_datasets(base.folder) if base else []
 
     origin = origin_of(base) if base else None
@@ -147,14 +158,20 @@ def make_card(
         eval_results=listed_scores(results["test"]) if results and not quantized else None,
         license=card_field(base.folder, "license") if base else None,
     )
-    example = EXAMPLES.get(languages[0].split("-")[0], "Your sentence") if languages else "Once upon a time"
+    example = (
+        EXAMPLES.get(languages[0].split("-")[0], "Your sentence")
+        if languages
+        else "Your text"
+        if kind is TRANSLATOR
+        else "Once upon a time"
+    )
     snippet = SNIPPET.format(
         library="peft" if is_adapter else "transformers",
         auto_class=kind.peft_class if is_adapter else "AutoModel",
         this_folder=THIS_FOLDER,
         inputs=CHAT if loaded.tokenizer.chat_template else f'tokenizer("{example}", return_tensors="pt")',
     ).replace("AutoTokenizer\nfrom transformers import AutoModel", "AutoModel, AutoTokenizer")
-    has_pipeline = kind is TRANSLATOR and not engine and not is_adapter
+    has_pipeline = kind is TRANSLATOR and not (engine or is_adapter or is_verbatim)
     dictionary = getattr(loaded.tokenizer, "dictionary", None)
     paragraphs = {
         "title": f"# {title}",
@@ -207,7 +224,7 @@ def describe_data(datasets: list[str], results: dict[str, Any] | None) -> str:
 def listed_scores(test: dict[str, Any]) -> list[EvalResult]:
     if "bleu" in test:
         return [EvalResult("translation", "test", "Test pairs", name, test[name]) for name in ("bleu", "chrf")]
-    names = [name for name in ("loss", "perplexity", "bits_per_byte") if name in test]
+    names = [name for name in ("loss", "perplexity", "bits_per_byte", "exact_match") if name in test]
     return [EvalResult("text-generation", "held-out", "Held-out data", name, test[name]) for name in names]
 
 
@@ -221,6 +238,8 @@ def describe_scores(results: dict[str, Any]) -> str:
         )
         figures = "loss {loss:.3f}, perplexity {perplexity:.1f}, and {bits_per_byte:.3f} bits per byte".format(**test)
         return f"On {test['tokens']:,} tokens of {text}: {figures}."
+    if "exact_match" in test:
+        return f"On {test['pairs']:,} held-out inputs: {test['exact_match']:.1%} exact matches."
     if "records" in test:
         return f"On the answers to {test['records']:,} held-out instructions: loss {test['loss']:.3f}."
     origin = "a separate test set" if results["data"]["test_is_given"] else "the same data as the training pairs"

@@ -84,7 +84,7 @@ def model_class(name: str, folder: Path, trust: bool) -> type[PreTrainedModel]:
         raise UserError(message)
     config = read_json(folder / "config.json")
     if (kind := config.get("model_type")) not in CLASSES:
-        raise UserError(f"{name} is a {kind} model, not a MiniTF one. `minitf import` converts Marian and Llama.")
+        raise UserError(f"{name} is a {kind} model, not a MiniTF one. `minitf import` converts some others.")
     if quantizer := config.get("quantization_config", {}).get("quant_method"):
         import_bitsandbytes()
         require("torchao" if quantizer == "torchao" else "bitsandbytes", "export")

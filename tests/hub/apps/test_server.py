@@ -5,12 +5,11 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
 
 import httpx
 import pytest
-import uvicorn
 from libretranslatepy import LibreTranslateAPI
+from serving import post, serving
 
 from minitf_hub import load
 from minitf_hub.apps import scheduler, server
@@ -19,23 +18,6 @@ from modeling_minitf.text_translation import Translation
 from running import MINITF, minitf
 from samples import save, tsv
 from toy import toy_pairs
-
-
-@contextmanager
-def serving(*translators, api_key=None, origins=()):
-    running = uvicorn.Server(uvicorn.Config(server.make_app(translators, api_key, origins), log_config=None))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=running.run, args=([listener],))
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            running.should_exit = True
-            thread.join()
-
-
-def post(address, path="/translate", **request):
-    return httpx.post(address + path, trust_env=False, timeout=60, **request)
 
 
 def send(address, body, length):

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 from transformers import AutoModel, AutoTokenizer
 
 from running import minitf
-from toy import save_llama, tokens
+from toy import save_gpt2, save_llama, tokens
 
 # Of the six clocks, this leaves one as it is, slows one in part, and slows the rest in full.
 LLAMA3 = dict(rope_type="llama3", rope_theta=1e4, factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0)
@@ -34,6 +34,18 @@ def test_an_imported_model_gives_the_originals_logits_and_greedy_tokens(kind, op
     assert_close(ours(ids).logits, theirs(ids).logits, atol=1e-4, rtol=0)
     greedy = dict(do_sample=False, min_new_tokens=50, max_new_tokens=50)
     assert ours.generate(ids, **greedy).equal(theirs.generate(ids, **greedy))
+
+
+@pytest.mark.parametrize("options", [{}, dict(activation_function="relu", n_inner=48, tie_word_embeddings=False)])
+def test_so_does_gpt2(options):
+    theirs = save_gpt2("original", **options)
+    minitf("import", "original", "ours").succeeded()
+    ours, ids = AutoModel.from_pretrained("ours"), tokens(2, 12)
+    assert_close(ours(ids).logits, theirs(ids).logits, atol=1e-4, rtol=0)
+    greedy = dict(do_sample=False, min_new_tokens=50, max_new_tokens=50)
+    assert ours.generate(ids, **greedy).equal(theirs.generate(ids, **greedy))
+    save_gpt2("other", scale_attn_by_inverse_layer_idx=True)
+    minitf("import", "other", "refused").refused("scale_attn_by_inverse_layer_idx")
 
 
 def test_an_import_keeps_the_tokenizer_and_its_template_and_is_stored_in_fp32(instructions_file):

@@ -11,7 +11,8 @@ from tokenizers import normalizers
 from transformers import AutoTokenizer
 
 from minitf_train import loop
-from minitf_train.doctor.curve_checks import instability
+from minitf_train.doctor.curve_checks import check_curves, instability
+from minitf_train.recipes.request import load_resolved
 from modeling_minitf import attention, masks
 
 from running import QUICK, TINY, TINY_LM, metrics_of, minitf, snapshot
@@ -122,6 +123,22 @@ def test_overfitting_is_named_with_the_best_step():
 def test_noisy_pairs_are_named_and_the_worst_are_truly_wrong():
     worst = train(with_targets_mixed(0.4), "--split.valid-pairs", 36, steps=200)["noisy-pairs"]["examples"]
     assert len(worst) == 5 and all(int(row.split("line ")[1].split(":")[0]) <= 288 for row in worst)
+
+
+def test_with_more_noise_the_model_is_too_weak_to_tell_and_the_doctor_says_so():
+    assert train(with_targets_mixed(0.8), "--split.valid-pairs", 36, steps=200).keys() & {
+        "too-weak-to-tell",
+        "noisy-pairs",
+        "misaligned-pairs",
+    } == {"too-weak-to-tell"}
+
+
+def test_a_loss_that_has_stopped_falling_is_not_called_still_learning(trained):
+    def names(*losses):
+        log = [dict(step=100 * at, loss=loss, valid_loss=loss, learning_rate=0.01) for at, loss in enumerate(losses, 1)]
+        return [each.name for each in check_curves(log, load_resolved(trained), 7000, 0.4, epochs=1, ended=True)]
+
+    assert names(5.6, 5.56, 5.55, 5.54) == ["stalled"] and names(7, 6.5, 6, 5.54) == ["too-short"]
 
 
 def test_sides_that_are_out_of_step_are_named():

@@ -4,8 +4,8 @@ from minitf_hub.console import say, show
 from minitf_hub.errors import UserError
 from minitf_hub.formats.output import write_new
 from minitf_train.cli.flags import Compare
-from minitf_train.doctor.comparison import Comparison
 from minitf_train.doctor.examination import read_run
+from minitf_train.lab.comparison import Comparison
 
 
 def run(options: Compare) -> None:

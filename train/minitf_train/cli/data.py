@@ -21,7 +21,9 @@ SAMPLES = 5
 def run(options: Data) -> None:
     if not options.sources:
         raise UserError("Name a source, as in: minitf data pairs.tsv")
-    {"translate": show_pairs, "lm": show_text, "instruct": show_instructions}[options.recipe](options)
+    {"translate": show_pairs, "lm": show_text, "instruct": show_instructions, "seq2seq": show_examples}[options.recipe](
+        options
+    )
 
 
 def show_pairs(options: Data) -> None:
@@ -85,6 +87,16 @@ def show_instructions(options: Data) -> None:
         ({"messages": each.messages} for each in conversations),
         samples,
     )
+
+
+def show_examples(options: Data) -> None:
+    from minitf_train.tasks.seq2seq import read_examples
+
+    drops = Drops()
+    examples = read_examples(options.sources, options.columns or (), options.encoding, "data", drops)
+    samples = [f"{each.source}  →  {each.target}" for each in examples[:: (len(examples) - 1) // SAMPLES + 1]]
+    records = ({"input": each.source, "output": each.target} for each in examples)
+    show_records(options, {"examples": len(examples)}, drops, records, samples)
 
 
 def turn_as_line(turn: dict[str, str]) -> str:

@@ -9,6 +9,7 @@ from minitf_hub import load
 from minitf_hub.console import say
 from minitf_hub.corpus.pairs import Hints, read_corpus
 from minitf_hub.errors import UserError
+from minitf_hub.formats.drops import Drops
 from minitf_hub.formats.output import write_tsv
 from minitf_hub.inference.prompts import add_chat_template
 from minitf_hub.inference.translator import Translator
@@ -21,6 +22,7 @@ from minitf_train.tasks.instruction.instruction_dataset import InstructionDatase
 from minitf_train.tasks.instruction.instruction_task import InstructionTask
 from minitf_train.tasks.language_model.lm_task import LanguageModelTask, Stretch, hold_out
 from minitf_train.tasks.language_model.text import Text
+from minitf_train.tasks.seq2seq import Seq2SeqTask, read_examples, score_examples
 from minitf_train.tasks.translation.cleaning import scorable
 from minitf_train.tasks.translation.scoring import bleu_for, score_translations
 from minitf_train.tasks.translation.translation_task import TranslationTask
@@ -32,7 +34,9 @@ def run(options: Evaluate) -> None:
     if not options.data:
         raise UserError("--data needs at least one source.")
     loaded = load(options.model, **options.loading())
-    if isinstance(loaded, Translator):
+    if isinstance(loaded, Translator) and loaded.tokenizer.verbatim:
+        scores, summary = score_seq2seq(loaded, options)
+    elif isinstance(loaded, Translator):
         scores, summary = score_translator(loaded, options)
     else:
         scores, summary = score_language_model(loaded.saved, options)
@@ -59,6 +63,18 @@ def score_translator(loaded: Translator, options: Evaluate) -> Scored:
     if scores["unfinished"]:
         lines.append(f"Reached the length limit before they ended: {scores['unfinished']:,}")
     return scores, "\n".join([*lines, f"BLEU {scores['bleu_signature']}", f"chrF {scores['chrf_signature']}"])
+
+
+def score_seq2seq(loaded: Translator, options: Evaluate) -> Scored:
+    drops = Drops()
+    examples = read_examples(options.data, options.columns or (), options.encoding, "test", drops)
+    say(f"{len(examples):,} examples.{drops}")
+    warn_if_trained_on(loaded.saved, "seq2seq", options, examples)
+    scores, answers = score_examples(loaded, examples, options.beams)
+    if options.output:
+        rows = ((each.question, each.reference, each.text) for each in answers)
+        write_tsv(options.output, [("input", "reference", "output"), *rows])
+    return scores, Seq2SeqTask().summarise(scores)
 
 
 def score_language_model(loaded: SavedModel, options: Evaluate) -> Scored:

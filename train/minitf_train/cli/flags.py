@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import tyro
-from tyro.conf import Positional, arg
+from tyro.conf import Positional, UseAppendAction, arg
 
 from minitf_hub.errors import UserError
 from minitf_hub.inference.sampling import GREEDY, SAMPLED, Sampling
 from minitf_train.recipes.request import starting_recipe
-from minitf_train.recipes.schema import Columns, Recipe, Sources
+from minitf_train.recipes.schema import Columns, Recipe, Sources, TaskName
 
 ModelName = Annotated[Positional[str], arg(metavar="MODEL")]
 Base = Annotated[str | None, arg(metavar="MODEL")]
@@ -23,15 +23,38 @@ File = Annotated[Path | None, arg(metavar="FILE")]
 
 
 @dataclass(frozen=True)
-class Train(Recipe):
-    """Train a translator or a language model, or fine-tune one with --from."""
-
-    # translate, translate-best, tutorial, lm, instruct, or a TOML file. Flags go on top of it.
+class Training(Recipe):
+    # translate, translate-best, tutorial, lm, instruct, seq2seq, or a TOML file. Flags go on top of it.
     recipe: Annotated[str | None, arg(metavar="NAME|FILE")] = None
-    # By default, the first free of runs/translate, runs/translate-2, and so on.
-    output_dir: Annotated[Path | None, arg(metavar="DIR")] = None
     device: Device = None
     trust_remote_code: Trust = False
+
+
+@dataclass(frozen=True)
+class Sweep(Training):
+    """Train every combination of some settings with several seeds, and say which of them really differ."""
+
+    # A setting and its values, such as model.positions=rotary,none. Repeat the flag for a grid.
+    vary: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="KEY=A,B...")] = ()
+    seeds: int = 1  # How many runs each combination gets. It takes 2 or more to tell a difference from luck.
+    output_dir: Annotated[Path | None, arg(metavar="DIR")] = None  # The same command goes on where it stopped.
+
+
+@dataclass(frozen=True)
+class Exercises:
+    """Write short functions for you to fill in, or check them."""
+
+    folder: Annotated[Positional[Path], arg(metavar="DIR")]
+    check: bool = False  # Say which pass, and exit with 1 until all do.
+    model: Annotated[str | None, arg(metavar="MODEL")] = None  # To run on your functions. By default, runs/translate.
+
+
+@dataclass(frozen=True)
+class Train(Training):
+    """Train a translator or a language model, or fine-tune one with --from."""
+
+    # By default, the first free of runs/translate, runs/translate-2, and so on.
+    output_dir: Annotated[Path | None, arg(metavar="DIR")] = None
     resume: bool = False  # Resume the run in --output-dir.
     push_to_hub: Annotated[str | None, arg(metavar="REPO")] = None  # Upload the result. A new repo is private.
     public: bool = False  # With --push-to-hub: make a new repo public, or upload to one that is.
@@ -61,10 +84,10 @@ class Data(Reading):
     """Show what is read from the sources and what is dropped, and why."""
 
     sources: Positional[Sources]  # Files, folders, Hub data sets (owner/name:config:split) or tatoeba.
-    recipe: Literal["translate", "lm", "instruct"] = "translate"  # Whether they hold pairs, text or instructions.
+    recipe: TaskName = "translate"  # Whether they hold pairs, text, instructions, or inputs and outputs.
     source_lang: str | None = None  # A code such as zh, en or pt_BR. By default it is read from the data.
     target_lang: str | None = None
-    output: File = None  # Write the clean pairs as TSV, or the text or instructions as JSON Lines.
+    output: File = None  # Write the clean pairs as TSV, or any other data as JSON Lines.
 
 
 @dataclass(frozen=True)
@@ -84,6 +107,10 @@ class Translate(UsesModel):
 
     texts: Annotated[Positional[tuple[str, ...]], arg(metavar="TEXT...")] = ()
     beams: int | None = None  # 1 is greedy. By default, what the model was saved with.
+    temperature: float | None = None  # Draw each token at random, in place of beam search. Higher is more daring.
+    top_k: int | None = None  # Draw among this many likeliest tokens.
+    top_p: float | None = None  # Draw among the likeliest tokens that together have this probability.
+    seed: int | None = None  # The same seed draws the same translations.
     input: File = None
     output: File = None
     glossary: File = None  # Terms that are always translated as this file says: TSV, CSV, xlsx or TBX.
@@ -130,7 +157,7 @@ class Chat(Generating):
 
 @dataclass(frozen=True)
 class Import:
-    """Turn a Marian translator or a Llama-family language model into a MiniTF folder."""
+    """Turn a Marian translator, GPT-2 or a Llama-family language model into a MiniTF folder."""
 
     model: Annotated[Positional[str], arg(metavar="MODEL")]  # A folder or a Hub id.
     folder: Annotated[Positional[Path], arg(metavar="DIR")]
@@ -167,12 +194,14 @@ class Compare:
 
 @dataclass(frozen=True)
 class Explain(UsesModel):
-    """Draw where each attention head looks."""
+    """Follow one text through a model: its tokens, vectors, attention and each step of decoding."""
 
-    text: Annotated[Positional[str], arg(metavar="TEXT")]  # A translator translates it, and a language model reads it.
-    output: Annotated[Path, arg(metavar="FILE.png")]  # Or .svg or .pdf.
+    # A translator translates it, and a language model continues it.
+    text: Annotated[Positional[str], arg(metavar="TEXT")]
+    # A page to explore, in place of the text. With .png, .svg or .pdf, a picture of the attention.
+    output: Annotated[Path | None, arg(metavar="FILE.html")] = None
     kind: Literal["encoder", "decoder", "cross"] | None = None  # Only this kind of attention.
-    layers: tuple[int, ...] = ()  # Only these layers, counted from 1.
+    layers: tuple[int, ...] = ()  # Only these layers, counted from 1, with every head.
 
 
 @dataclass(frozen=True)
@@ -223,8 +252,8 @@ class Export:
 
 
 def parse(command: str, arguments: list[str]) -> Any:
-    if command == "train":
-        return parse_train(arguments)
+    if command in ("train", "sweep"):
+        return parse_training(command, arguments)
     return read_flags(globals()[command.capitalize()], command, arguments)
 
 
@@ -234,17 +263,24 @@ def read_flags(kind: type, command: str, arguments: list[str], default: object =
     for flag in ("--data", "--valid", "--test", "--memory"):
         if flags.count(flag) > 1:
             raise UserError(f"{flag} is given twice. List all the sources after one: {flag} a.tsv b.tsv")
-    config = (tyro.conf.DisallowNone,) if command == "train" else (tyro.conf.DisallowNone, tyro.conf.FlagCreatePairsOff)
+    config = (
+        (tyro.conf.DisallowNone,)
+        if issubclass(kind, Recipe)
+        else (tyro.conf.DisallowNone, tyro.conf.FlagCreatePairsOff)
+    )
     return tyro.cli(kind, args=arguments, default=default, prog=f"minitf {command}", config=config)
 
 
-def parse_train(arguments: list[str]) -> dict[str, Any]:
-    """The arguments of `train()`. Flags go on top of a recipe, so the few that choose the recipe are read first."""
-    chosen, _ = tyro.cli(RecipeChoice, args=arguments, prog="minitf train", return_unknown_args=True, add_help=False)
+def parse_training(command: str, arguments: list[str]) -> dict[str, Any]:
+    """The arguments of `train()` or `sweep()`. Flags go on top of a recipe, so those that choose it are read first."""
+    chosen, _ = tyro.cli(
+        RecipeChoice, args=arguments, prog=f"minitf {command}", return_unknown_args=True, add_help=False
+    )
     start = starting_recipe(chosen.recipe, bool(chosen.base), chosen.lora, chosen.resume, chosen.output_dir)[1]
 
-    default = replace(Train(**vars(start)), minutes=None, epochs=None, steps=None)
-    given, unchanged = asdict(read_flags(Train, "train", arguments, default)), asdict(default)
+    kind = Train if command == "train" else Sweep
+    default = replace(kind(**vars(start)), minutes=None, epochs=None, steps=None)
+    given, unchanged = asdict(read_flags(kind, command, arguments, default)), asdict(default)
     named = [word.removeprefix("--") for word in flags_in(arguments)]
     return {key: value for key, value in given.items() if value != unchanged[key] or key in named}
 

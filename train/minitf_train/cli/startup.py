@@ -24,7 +24,7 @@ def start(command: str, flags: dict[str, Any]) -> None:
         return [each for value in values for each in (value if isinstance(value, tuple) else [value])]
 
     reuse_memory()
-    if command == "train":
+    if command in ("train", "sweep"):
         return keep_few_kernels()
     for name in (models := given("model", "models")):
         check_model_name(name)

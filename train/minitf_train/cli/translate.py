@@ -16,7 +16,7 @@ from minitf_hub.formats.output import create, write_new
 from minitf_hub.formats.registry import refuse_structure, translator_for
 from minitf_hub.formats.text_files import arriving_lines, check_lines, read_bytes, read_text, split_lines, unpacked_name
 from minitf_hub.inference.loading import load_translator
-from minitf_hub.inference.sampling import beam_options
+from minitf_hub.inference.sampling import search_options, set_seed
 from minitf_hub.inference.translator import Translator, WrongWayRound
 from minitf_train.cli import from_argument, refuse_file_names
 from minitf_train.cli.flags import Translate
@@ -32,13 +32,14 @@ def run(options: Translate) -> None:
     if options.texts and options.input:
         raise UserError("Give either texts or --input, and not both.")
     refuse_file_names(options.texts)
-    beam_options(options.beams)  # fail now, and not after loading
+    search_options(options.beams, options.temperature, options.top_k, options.top_p)  # fail now, and not after loading
     translate_document = translator_for(options.input, options.output)
     if translate_document and options.json:
         raise UserError(
             f"--json is for plain lines. {options.input} gets the scores as notes, where its format has any."
         )
     session = Session(load_translator(options.model, **options.loading()), options, bool(translate_document))
+    set_seed(options.seed)
     if translate_document:
         translate_file(session, translate_document, options)
     else:
@@ -59,7 +60,7 @@ class Session:
 
     def __init__(self, translator: Translator, options: Translate, in_document: bool) -> None:
         self.translator = translator
-        self.beams = options.beams
+        self.search = {name: getattr(options, name) for name in ("beams", "temperature", "top_k", "top_p")}
         self.glossary = translator.read_glossary(options.glossary, options.encoding) if options.glossary else None
         self.memory = translator.read_memory(options.memory, options.encoding)
         self.in_document = in_document
@@ -87,9 +88,7 @@ class Session:
 
     def translate_chunk(self, texts: list[str]) -> None:
         with warnings.catch_warnings(action="ignore", category=WrongWayRound):  # it is said once, at the end
-            translations = self.translator.translate(
-                texts, beams=self.beams, glossary=self.glossary, memory=self.memory
-            )
+            translations = self.translator.translate(texts, **self.search, glossary=self.glossary, memory=self.memory)
         for text, translation in zip(texts, translations, strict=True):
             self.done.append(translation)
             place = repr(without_stand_ins(text)[:40]) if self.in_document else f"line {len(self.done)}"
@@ -116,6 +115,7 @@ def in_chunks(texts: list[str]) -> Iterator[list[str]]:
 
 def translate_file(session: Session, translate_document: Callable[[Document], bytes], options: Translate) -> None:
     assert options.input
+    session.translator.require_languages(f"Translating a {options.input.suffix} file")
     document = Document(
         name=str(unpacked_name(options.input)),
         data=read_bytes(options.input),

@@ -28,8 +28,10 @@ TOO_LONG = regex.compile(
 )
 
 
-def train_vocabulary(texts: Sequence[str], size: int, marks: str, words: Container[str] = ()) -> Tokenizer:
+def train_vocabulary(texts: Sequence[str], size: int | None, marks: str, words: Container[str] = ()) -> Tokenizer:
     """Learn at most `size` tokens, of which each of the `marks` is one. Decoding gives back exactly any text.
+
+    Without a size, each character is a token.
 
     BPE would also join Chinese words into phrases such as 我们明天, each of which then has to be learned by itself. So
     where the language's `words` are known, a token of several characters has to be one of them.
@@ -41,6 +43,7 @@ def train_vocabulary(texts: Sequence[str], size: int, marks: str, words: Contain
         counts.update(text)
     # Characters seen once are left to the byte tokens, which would otherwise never be trained.
     common = sorted((char for char in counts if counts[char] > 1), key=lambda char: (-counts[char], char))
+    size = size or len(RESERVED) + len(marks) + len(common)
     alphabet = [*marks, *common][: size - len(RESERVED)]
 
     learner = Tokenizer(models.BPE())

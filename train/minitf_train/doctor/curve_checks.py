@@ -16,6 +16,7 @@ Log = list[dict[str, Any]]  # the lines of metrics.jsonl
 FLAT = 0.85  # of the loss of guessing
 ENOUGH_STEPS, ENOUGH_EPOCHS = 50, 3
 OVERFITTED = 1.05
+STILL_FALLING = 0.99  # of the loss halfway through
 
 
 def check_curves(
@@ -55,6 +56,16 @@ def check_curves(
         dropout = min(0.5, (recipe.model.dropout or 0) + 0.1)
         fix = f"more data, --model.dropout {dropout:g}, or a shorter run, such as --steps {best['step']}"
         yield Finding("overfitting", evidence, "the model has begun to memorise its training data.", fix)
+    elif (
+        ended
+        and lowest > poor_loss * guessing
+        and last["step"] >= ENOUGH_STEPS
+        and (stall := stalled(valid))
+        and not recipe.from_
+    ):
+        cause = "data with little to learn from, a model that is too small for it, or an edit to the model."
+        fix = "look at the pairs or the text with `minitf data`, undo any edit, or raise --model.hidden-size"
+        yield Finding("stalled", f"{stall} Guessing gives {guessing:.2f}.", cause, fix)
     elif ended and best is last and epochs < ENOUGH_EPOCHS and lowest > poor_loss * guessing:
         evidence = (
             f"The run ended after {last['step']:,} steps and {epochs:.1f} passes over the data, with the validation "
@@ -63,7 +74,19 @@ def check_curves(
         amount, unit = recipe.budget
         fix = f"--resume --{unit} {4 * amount:g}"
         fix += "" if recipe.from_ else ", or a new run with a smaller --model.hidden-size"
-        yield Finding("too-short", evidence, "the budget ran out while the model was still learning fast.", fix)
+        yield Finding("too-short", evidence, "the budget ran out while the model was still learning.", fix)
+
+
+def stalled(valid: Log) -> str | None:
+    """In a sound run the loss falls to the end, as the learning rate does."""
+    last = valid[-1]
+    halfway = min(valid, key=lambda line: abs(line["step"] - last["step"] / 2))
+    if halfway is last or last["valid_loss"] < STILL_FALLING * halfway["valid_loss"]:
+        return None
+    return (
+        f"From step {halfway['step']:,} to step {last['step']:,} the validation loss only went from "
+        f"{halfway['valid_loss']:.2f} to {last['valid_loss']:.2f}."
+    )
 
 
 def instability(log: Log, guessing: float) -> str | None:

@@ -25,6 +25,7 @@ from minitf_train.tasks.translation.pair_dataset import PairDataset
 RARE = 5  # times in the training data
 COUNTED_TOKENS = 5_000_000  # a larger corpus has no trouble with rare tokens
 MOST_RARE, MOST_LONG, MOST_CHANGED, MOST_UNRELATED = 0.15, 0.05, 0.01, 0.15  # shares
+LEAST_RISE = 0.5  # of a good pair's loss under a wrong source, for a bad pair to stand out
 SHOWN, FEWEST_PAIRS = 5, 20
 
 
@@ -118,7 +119,7 @@ def check_alignment(
     unrelated = float((rise < usual / 6).mean())
     worst = [f"{rows[at][2]}: {sources[at][:60]}  →  {targets[at][:80]}" for at in rise.argsort()[:SHOWN]]
     fix = "look at these rows, and at `minitf data`. Fix or remove them, or choose other --columns."
-    if usual > (0.5 if learned else 1.5) and unrelated > MOST_UNRELATED:
+    if usual > (LEAST_RISE if learned else 3 * LEAST_RISE) and unrelated > MOST_UNRELATED:
         evidence = (
             f"With the sources shuffled, a good pair's loss rises by {usual:.2f}. For {unrelated:.0%} of "
             f"{len(rows):,} sampled pairs it rises by under {usual / 6:.2f}. The worst:"
@@ -126,8 +127,15 @@ def check_alignment(
         yield Finding("noisy-pairs", evidence, "rows whose two sides aren't translations of each other.", fix, worst)
     elif learned and rise.mean() < 0.1:
         evidence = f"With the sources shuffled, the loss only goes from {right.mean():.2f} to {wrong.mean():.2f}."
-        cause = "the two sides are out of step, or an edit has cut cross-attention off. The model ignores its source."
+        cause = "the two sides are out of step, and so the model ignores its source."
         yield Finding("misaligned-pairs", evidence, cause, fix, worst)
+    elif learned and usual <= LEAST_RISE:
+        evidence = (
+            f"With the sources shuffled, even a good pair's loss rises by only {usual:.2f}. The model makes so little "
+            "use of its source that the doctor can't tell good pairs from bad ones. The likeliest to be bad:"
+        )
+        cause = "too few pairs to learn from, or many whose two sides aren't translations of each other."
+        yield Finding("too-weak-to-tell", evidence, cause, f"more pairs. Also {fix}", worst)
 
 
 @torch.no_grad()

@@ -20,7 +20,7 @@ from minitf_train.checkpoint import read_groups, read_record
 from minitf_train.doctor.curve_checks import ENOUGH_EPOCHS, ENOUGH_STEPS, Log, check_curves
 from minitf_train.doctor.data_checks import DataSample, check_alignment, check_tokens, read_data_sample
 from minitf_train.doctor.finding import Finding
-from minitf_train.doctor.model_checks import check_activations, check_answers, check_causality
+from minitf_train.doctor.model_checks import check_activations, check_answers, check_causality, check_wiring
 from minitf_train.folder import DATA_SAMPLE_FILE, METRICS_FILE, SAMPLES_FILE, STATE_FILE, TOKENIZER
 from minitf_train.model import new_model, with_weights
 from minitf_train.monitor import read_log
@@ -77,14 +77,17 @@ def examine(run: RunRecord, model: PreTrainedModel, tokenizer: PreTrainedTokeniz
     seen = max((line.get("examples", 0) for line in run.log), default=0)
     epochs = seen / examples_in_epoch(run)
     findings = list(check_curves(run.log, recipe, model.config.vocab_size, task.poor_loss, epochs, ended))
-    learning = not any(finding.name.startswith(("learning-rate", "too-short")) for finding in findings)
+    learning = not any(finding.name.startswith(("learning-rate", "too-short", "stalled")) for finding in findings)
 
     for implementation in ("eager", "sdpa"):  # an edit may touch only one of them
         model.set_attn_implementation(implementation)
         findings += check_causality(model)
     if not recipe.from_:
         torch.manual_seed(recipe.seed)
-        findings += check_activations(type(model)(model.config))
+        untrained = type(model)(model.config)
+        if wiring := list(check_wiring(untrained)):
+            return wiring  # whatever else is wrong follows from this, and no setting would help
+        findings += check_activations(untrained)
     if data_sample:
         findings += check_tokens(data_sample, tokenizer, recipe)
     # A model that has only begun generates nonsense and ignores its source, and that is no fault yet.
@@ -93,8 +96,9 @@ def examine(run: RunRecord, model: PreTrainedModel, tokenizer: PreTrainedTokeniz
         if data_sample.excerpt.unseen_rows and learning:
             learned = epochs >= ENOUGH_EPOCHS and run.log[-1]["step"] >= 2 * ENOUGH_STEPS
             # Wrong pairs that the model has memorised look right, but those that it hasn't seen give them away.
-            for rows in (data_sample.excerpt.rows, data_sample.excerpt.unseen_rows):
-                findings += check_alignment(rows, model, tokenizer, learned)
+            both = (data_sample.excerpt.rows, data_sample.excerpt.unseen_rows)
+            found = [finding for rows in both for finding in check_alignment(rows, model, tokenizer, learned)]
+            findings += [finding for finding in found if finding.name != "too-weak-to-tell"] or found
         if ended or epochs >= ENOUGH_EPOCHS:
             findings += check_answers(task.sample(model, tokenizer, data_sample.excerpt.questions))
     return list({finding.name: finding for finding in findings}.values())

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -18,26 +19,77 @@ LOOP = re.compile(r"(.{1,40}?)\1{3,}", re.DOTALL)
 MOST_FAULTY = 0.3
 
 
+@contextmanager
+def silenced(model: PreTrainedModel, *names: str) -> Iterator[None]:
+    """While this lasts, those sublayers of every block give nothing but zeros."""
+
+    def zeros(_: Any, given: Any, output: Any) -> Any:
+        return (torch.zeros_like(output[0]), *output[1:]) if isinstance(output, tuple) else torch.zeros_like(output)
+
+    with ExitStack() as hooks:
+        for name, module in model.named_modules():
+            if name.rpartition(".")[2] in names:
+                hooks.enter_context(module.register_forward_hook(zeros))
+        yield
+
+
 @torch.no_grad()
+def logits_move(model: PreTrainedModel, name: str, changed_from: int, watched: slice) -> float:
+    """How far the `watched` logits move when the tokens of one input change. Rounding counts as 0."""
+    inputs = random_inputs(model.config, model.device)
+    changed = inputs[name].clone()
+    changed[:, changed_from:] = (changed[:, changed_from:] == 0).long()
+    before, after = (
+        model.eval()(**inputs | {name: ids}, use_cache=False).logits[:, watched] for ids in (inputs[name], changed)
+    )
+    moved = (before - after).abs().max().item()
+    return moved if moved > 1e-5 * max(1, before.abs().max().item()) else 0.0
+
+
 def check_causality(model: PreTrainedModel) -> Iterator[Finding]:
     """A model that can see the next token learns to copy it: its loss is excellent, and it can't generate."""
-    inputs = random_inputs(model.config, model.device)
-    causal_input = list(inputs)[-1]
-    half = inputs[causal_input].shape[1] // 2
-    changed = inputs[causal_input].clone()
-    changed[:, half:] = (changed[:, half:] + 1) % model.config.vocab_size
-    before, after = (
-        model.eval()(**inputs | {causal_input: ids}, use_cache=False).logits[:, :half]
-        for ids in (inputs[causal_input], changed)
+    *_, (name, ids) = random_inputs(model.config, model.device).items()
+    half = ids.shape[1] // 2
+    if not half or not (moved := logits_move(model, name, half, slice(half))):
+        return
+    with silenced(model, "cross_attn"):
+        is_in_self_attention = logits_move(model, name, half, slice(half))
+    cause = "an edit to the model: the mask isn't made, or is made and never added to the scores."
+    place = "`causal_mask` in masks.py, and at `mask` in attention.py"
+    if not is_in_self_attention:
+        cause = "cross-attention, which has no causal mask, takes its keys and values from the decoder's own tokens."
+        place = "`memory` in blocks.py and in attention.py"
+    yield Finding(
+        "causal-mask-leaks",
+        f"Changing the tokens after the first {half} moved the logits of those {half} by {moved:.2g}, and not by 0 "
+        f"(with {model.config._attn_implementation} attention).",
+        cause,
+        f"no flag fixes this. Look at {place}.",
     )
-    if half and (moved := (before - after).abs().max().item()) > 1e-5 * max(1, before.abs().max().item()):
+
+
+@torch.no_grad()
+def check_wiring(model: PreTrainedModel) -> Iterator[Finding]:
+    """`model` is untrained. Edits that let a run go on, and keep it from learning."""
+    inputs = random_inputs(model.config, model.device)
+    with silenced(model, "self_attn", "cross_attn", "mlp"):
+        logits = model.eval()(**inputs, use_cache=False).logits
+    if (logits == logits[:1, :1]).all():
         yield Finding(
-            "causal-mask-leaks",
-            f"Changing the tokens after the first {half} moved the logits of those {half} by {moved:.2g}, and not by 0 "
-            f"(with {model.config._attn_implementation} attention).",
-            "an edit to the model: the mask isn't made, or is made and never added to the scores.",
-            "no flag fixes this. Look at `causal_mask` in masks.py, and at `mask` in attention.py.",
+            "residual-lost",
+            "When attention and the feed-forward network are made to give zeros, every token gets the same logits.",
+            "an edit: a block no longer adds its sublayer's result to its input, so each token's own vector is lost.",
+            "no flag fixes this. Look at `residual` in blocks.py.",
         )
+    elif model.config.is_encoder_decoder:
+        other = inputs | {"input_ids": (inputs["input_ids"] == 0).long()}
+        if model(**inputs, use_cache=False).logits.equal(model(**other, use_cache=False).logits):
+            yield Finding(
+                "source-ignored",
+                "With another source, the model gives exactly the same logits.",
+                "an edit has cut cross-attention off from the encoder, so the decoder is a language model.",
+                "no flag fixes this. Look at `memory` in blocks.py and in attention.py.",
+            )
 
 
 @torch.no_grad()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from minitf_hub.corpus.sources import is_local
@@ -15,6 +16,7 @@ from minitf_train.doctor.curve_checks import Log
 from minitf_train.doctor.examination import RunRecord
 from minitf_train.doctor.finding import Finding
 from minitf_train.recipes.request import flat_settings
+from minitf_train.recipes.schema import Recipe, applies
 from minitf_train.tasks.by_name import TASKS
 from minitf_train.tasks.task import a_few
 
@@ -25,11 +27,12 @@ CURVES = {
     "grad_norm": "Gradient norm, before clipping",
 }
 MOST_POINTS = 400
+PAGES = Path(__file__).parent / "pages"
 
 
-def render(template: str, **values: Any) -> str:
-    pages = Environment(loader=FileSystemLoader(Path(__file__).parent / "pages"), autoescape=True, trim_blocks=True)
-    return pages.get_template(template).render(**values)
+def render(template: Path, **values: Any) -> str:
+    pages = Environment(loader=FileSystemLoader([template.parent, PAGES]), autoescape=True, trim_blocks=True)
+    return pages.get_template(template.name).render(**values, colour=lambda number: to_hex(f"C{number}"))
 
 
 def render_report(run: RunRecord, findings: Sequence[Finding]) -> str:
@@ -47,7 +50,7 @@ def render_report(run: RunRecord, findings: Sequence[Finding]) -> str:
     }
     questions = run.data_sample.excerpt.questions if run.data_sample else []
     return render(
-        "report.html",
+        PAGES / "report.html",
         name=run.folder.resolve().name,
         what=task.describe(run.recipe),
         corpus=[Path(name).name if is_local(name) else name for name in run.recipe.data],
@@ -64,8 +67,28 @@ def render_report(run: RunRecord, findings: Sequence[Finding]) -> str:
         results=results,
         data=results.get("data") or (run.data_sample.data if run.data_sample else {}),
         unit=task.unit,
-        settings={key: value for key, value in flat_settings(run.recipe).items() if "." in key and value is not None},
+        history_note=task.history_note,
+        settings=settings_used(run.recipe),
     )
+
+
+def settings_used(recipe: Recipe) -> dict[str, Any]:
+    is_unused = {
+        "adapter.": not recipe.lora,
+        "vocabulary.": bool(recipe.from_),
+        "model.initializer_range": bool(recipe.from_),
+        "optim.composed_embeddings": bool(recipe.from_),
+        "model.rope_theta": recipe.model.positions != "rotary",
+        "model.cross_query_norm": not recipe.model.qk_norm,
+        "batch.tokens": bool(recipe.batch.pairs),
+        "decoding.length_penalty": recipe.decoding.beams == 1,
+        "split.valid_pairs": bool(recipe.valid),
+        "split.tail": bool(recipe.valid),
+        "split.test_pairs": bool(recipe.test),
+    }
+    unused = tuple(key for key, flag in is_unused.items() if flag)
+    settings = {key: value for key, value in flat_settings(recipe).items() if "." in key and value is not None}
+    return {key: value for key, value in settings.items() if applies(key, recipe.task) and not key.startswith(unused)}
 
 
 def question_and_reference(question: Any) -> tuple[str, str]:
@@ -94,7 +117,11 @@ def draw_curves(logs: Sequence[Log]) -> list[str]:
             )
         axes.set(title=title, xlabel="step")
         axes.grid(alpha=0.3)
-        drawing = io.StringIO()
-        figure.savefig(drawing, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-        pictures.append("<svg" + drawing.getvalue().partition("<svg")[2])
+        pictures.append(as_svg(figure))
     return pictures
+
+
+def as_svg(figure: Figure) -> str:
+    drawing = io.StringIO()
+    figure.savefig(drawing, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return "<svg" + drawing.getvalue().partition("<svg")[2]

@@ -4,7 +4,7 @@ import tomllib
 from dataclasses import asdict, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import tomli_w
 from pydantic import TypeAdapter, ValidationError
@@ -16,7 +16,7 @@ from minitf_hub.formats.table import flatten
 from minitf_hub.formats.text_files import read_text
 from minitf_hub.languages import from_flag
 from minitf_hub.store.layout import RECIPE_FILE
-from minitf_train.recipes.schema import BUDGETS, Recipe, ResolvedRecipe, applies
+from minitf_train.recipes.schema import BUDGETS, Recipe, ResolvedRecipe, TaskName, applies
 
 FORMAT = 1
 NAMED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
@@ -48,7 +48,7 @@ def load_recipe(name: str | Path, default: str = "translate") -> Recipe:
 
     flat = read_settings(settings, f"{path}: ")
     if version is None:
-        if flat.get("task") in ("lm", "instruct"):
+        if flat.get("task") in ("lm", "instruct", "seq2seq"):
             default = flat["task"]
         elif "from" in flat:
             default = fine_tuning_recipe(flat.get("lora", False))
@@ -108,7 +108,7 @@ def from_settings(flat: dict[str, Any], file: Path | None = None) -> Recipe:
     settings = flat_settings(recipe)
     for key, default in flat_settings(Recipe()).items():
         if not applies(key, recipe.task) and settings[key] != default:
-            owners = " and ".join(task for task in ("translate", "lm", "instruct") if applies(key, task))
+            owners = " and ".join(task for task in get_args(TaskName) if applies(key, task))
             raise UserError(f"{name(key)} is a setting of --recipe {owners}, and this run's task is {recipe.task}.")
     return recipe
 
@@ -163,7 +163,9 @@ def requested_recipe(
         raise UserError("--lora adapts a trained model. Name it with --from MODEL.")
     if recipe.from_ and name in (None, "finetune", "lora", "instruct") and not (resume or "data" in changes):
         raise UserError("--from needs the data to fine-tune on. Name it with --data.")
-    if recipe.from_ and (recipe.tokenizer != "bpe" or recipe.vocabulary.size):
+    if name == "seq2seq" and not (resume or "data" in changes):
+        raise UserError("--recipe seq2seq needs examples. Name a file of inputs and outputs with --data.")
+    if recipe.from_ and ((recipe.task == "lm" and recipe.tokenizer != "bpe") or recipe.vocabulary.size):
         raise UserError("--from keeps the model's tokenizer, so --tokenizer and --vocabulary.size don't apply.")
 
     def absolute(sources: tuple[str, ...]) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field
 from tyro.conf import Suppress, arg
 
+TaskName = Literal["translate", "lm", "instruct", "seq2seq"]
 Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -36,12 +37,12 @@ class Model(Settings):
     num_attention_heads: Count | None = None
     num_key_value_heads: Count | None = None  # Fewer than the attention heads gives grouped-query attention.
     max_position_embeddings: Count | None = None  # The longest sentence, or a language model's context, in tokens.
-    positions: str | None = None  # sinusoidal, learned, rotary, or your own in positions.py.
+    positions: str | None = None  # sinusoidal, learned, rotary, none, or your own in positions.py.
     rope_theta: Positive | None = None
     norm: str | None = None  # layernorm, rmsnorm, or your own in norms.py.
     norm_placement: Literal["pre", "post"] | None = None
     norm_eps: Positive | None = None
-    activation: str | None = None  # relu, gelu, silu, swiglu, or your own in blocks.py.
+    activation: str | None = None  # relu, gelu, gelu_tanh, silu, swiglu, or your own in blocks.py.
     bias: bool | None = None
     qk_norm: bool | None = None  # Normalise each head's queries and keys.
     cross_query_norm: bool | None = None  # With QK-norm: also cross-attention's queries, which CTranslate2 can't do.
@@ -134,7 +135,7 @@ class Decoding(Settings):
 class Recipe(Settings):
     """What the user asks for."""
 
-    task: Suppress[Literal["translate", "lm", "instruct"]] = "translate"  # No flag: it comes with the named recipe.
+    task: Suppress[TaskName] = "translate"  # No flag: it comes with the named recipe.
     data: Sources = ("tatoeba",)  # Files, folders, Hub data sets (owner/name:config:split) or tatoeba.
     # How often each source's pairs are shown. The run ends on those with the highest weight.
     weights: Annotated[tuple[Positive, ...], arg(metavar="N...")] = ()
@@ -144,7 +145,7 @@ class Recipe(Settings):
     target_lang: str | None = None
     columns: Columns = None
     encoding: str | None = None  # Such as cp1252. Needed only if it can't be detected.
-    tokenizer: Literal["bpe", "char"] = "bpe"  # A language model's tokens: byte-level BPE, or characters.
+    tokenizer: Literal["bpe", "char"] = "bpe"  # For lm and seq2seq: tokens learned by BPE, or characters.
     marks: bool = False  # Teach a new translator to place numbers, names, tags and terms.
     dictionary: Literal["auto", "cedict", "none"] = "none"  # For rare Chinese words. auto is CC-CEDICT with tatoeba.
     one_script: bool = False  # Convert Chinese targets, and tatoeba:zh, to one script: by default simplified.
@@ -205,13 +206,15 @@ BUDGETS = ("minutes", "epochs", "steps")
 
 # The settings that only some tasks have, by the start of their key.
 TASKS_WITH = {
-    ("source_lang", "target_lang", "model.encoder_layers", "model.decoder_layers"): ("translate",),
-    ("vocabulary.source_size", "vocabulary.target_size", "split.max_words", "batch.pairs", "decoding."): ("translate",),
-    ("model.cross_query_norm", "model.output_bias", "marks", "dictionary", "rehearsal", "weights"): ("translate",),
-    ("split.valid_pairs", "split.test_pairs"): ("translate", "instruct"),
+    ("source_lang", "target_lang", "split.max_words", "marks", "dictionary", "rehearsal", "weights"): ("translate",),
+    ("model.encoder_layers", "model.decoder_layers", "batch.pairs", "decoding."): ("translate", "seq2seq"),
+    ("vocabulary.source_size", "vocabulary.target_size"): ("translate", "seq2seq"),
+    ("model.cross_query_norm", "model.output_bias"): ("translate", "seq2seq"),
+    ("split.valid_pairs", "split.test_pairs"): ("translate", "instruct", "seq2seq"),
     ("one_script", "optim.composed_embeddings"): ("translate", "lm"),
     ("model.num_hidden_layers", "batch.context"): ("lm", "instruct"),
-    ("tokenizer", "vocabulary.size", "split.tail"): ("lm",),
+    ("vocabulary.size", "split.tail"): ("lm",),
+    ("tokenizer",): ("lm", "seq2seq"),
 }
 
 

@@ -18,7 +18,9 @@ from minitf_train.doctor.examination import examine, read_run
 from minitf_train.doctor.finding import Finding
 from minitf_train.doctor.report import render_report
 from minitf_train.folder import REPORT_FILE, SAMPLES_FILE
+from minitf_train.stages.accounting import usage
 from minitf_train.stages.preparing import Prepared
+from minitf_train.tasks.causal import held_out_loss
 from minitf_train.tasks.task import Answer, Task, a_few
 
 RESULTS_FORMAT = 1
@@ -80,10 +82,11 @@ def score(task: Task, prepared: Prepared, state: State, saved: SavedModel, hardw
         "format": RESULTS_FORMAT,
         "task": prepared.recipe.task,
         "test": test,
-        "valid": {"loss": progress.best_valid_loss, **valid},
+        "valid": valid if "loss" in valid else {"loss": whole_validation_loss(prepared, saved), **valid},
         **compared,
         "notes": notes,
         "examples_seen": progress.examples_seen,
+        **usage(saved.model, prepared.encoded.train, progress.examples_seen, prepared.recipe.lora),
         "steps": progress.step,
         "best_step": progress.best_step,
         "train_seconds": round(progress.seconds, 1),
@@ -94,6 +97,12 @@ def score(task: Task, prepared: Prepared, state: State, saved: SavedModel, hardw
     }
     lines = [*map(str, a_few(samples)), "", *score_lines(task, results, only_validated), *notes]
     return Scored(results, samples, "\n".join(lines))
+
+
+def whole_validation_loss(prepared: Prepared, saved: SavedModel) -> float:
+    """A short run validates on a part of the data that depends on its speed, and that wouldn't compare."""
+    nats, tokens = held_out_loss(saved.model, prepared.encoded.valid)
+    return nats / tokens
 
 
 def compare_with_base(task: Task, prepared: Prepared, saved: SavedModel) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class Rule(NamedTuple):
 
 TRANSLATING = Rule(4, {0: 0.0, 25: 0.1, 50: 0.2, 100: 0.3}, {0: 0.0, 4: 0.1, 10: 0.2}, 0.55, 0.055)
 WRITING = Rule(8, {0: 0.0, 12: 0.1, 40: 0.2, 100: 0.3}, {0: 0.0}, 2 / 3, 0.07)
-RULES = {"translate": TRANSLATING, "lm": WRITING, "instruct": WRITING}
+RULES = {"translate": TRANSLATING, "lm": WRITING, "instruct": WRITING, "seq2seq": WRITING}
 
 
 def resolve(

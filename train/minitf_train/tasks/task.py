@@ -92,6 +92,7 @@ class Task(Protocol[T, H]):
     kind: Kind
     unit: str  # what the data is counted in
     legend: str  # what the scores mean, and what to hold them against
+    history_note: str  # how the samples that are made during a run are decoded
     next_step: str  # a command to suggest once a whole model is trained, with {} for its folder
     poor_loss: float  # a model whose loss is above this share of the loss of guessing has learned little
 

@@ -33,6 +33,7 @@ class InstructionTask(CausalTask):
     unit = "records"
     next_step = "minitf demo {}"
     chats = True
+    history_note = "The answers are greedy, taking the likeliest token each time."
     legend = (
         "The loss is how surprised the model is by each token of answers that it never saw, so lower is better. Hold "
         "it against the loss before tuning. It doesn't say whether the answers are true: read the samples."

@@ -59,6 +59,7 @@ class LanguageModelTask(CausalTask):
     unit = "tokens"
     next_step = "minitf train --recipe instruct --from {} --data answers.json"
     chats = False
+    history_note = "Each token is drawn at random, by the probabilities that the model gives."
     legend = (
         "The loss is how surprised the model is by each token of text that it never saw, so lower is better. "
         "Perplexity is among how many tokens it is, in effect, guessing. Bits per byte is the size to which it could "

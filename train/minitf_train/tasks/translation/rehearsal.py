@@ -40,7 +40,7 @@ def old_domain(base: SavedModel, recipe: Recipe, new: Splits[Sequence[Pair]]) ->
         test = test or list(split(pairs, None, None, keys, Split(), Drops()).test)
     else:
         say("Rehearsing the base model's own translations of made-up sentences. --rehearsal 0 turns that off.")
-        pairs = made_up_pairs(base, recipe.seed)
+        pairs = made_up_pairs(base)
         test = test or pairs[: min(HELD_OUT, len(pairs) // 10 + 1)]
         is_unseen = True
     train = without(pairs, [*test, *new.valid, *new.test], keys, Drops())
@@ -74,10 +74,10 @@ def public_sources(base: SavedModel) -> list[str]:
     return [exact.get(name, name) for name in credited_datasets(base.folder) if not is_local(name)]
 
 
-def made_up_pairs(base: SavedModel, seed: int) -> list[Pair]:
+def made_up_pairs(base: SavedModel) -> list[Pair]:
     """Random rows of the source vocabulary's words. The half that the base translates most surely is kept."""
     tokenizer = base.tokenizer
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     letters = tokenizer.protector().letters
     vocabulary = {token.replace("▁", " "): at for token, at in tokenizer.source.get_vocab().items()}
     spaced = primary(base.languages[0] or "") not in UNSPACED_LANGUAGES

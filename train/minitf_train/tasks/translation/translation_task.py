@@ -60,6 +60,7 @@ class TranslationTask:
     unit = "pairs"
     next_step = "minitf evaluate {} --data pairs.tsv"
     poor_loss = 0.4
+    history_note = "They are greedy here, taking the likeliest token each time. Beam search does a little better."
     legend = (
         "BLEU and chrF say how many of a reference translation's words (BLEU) and letters (chrF) the model's has, "
         "from 0 to 100. Below 10 BLEU is mostly wrong, 20 gives the gist, and 30 is often right. Ten minutes of the "
@@ -158,7 +159,7 @@ class TranslationTask:
             train = train.joined(rehearsed)
         parts = token_parts(train, tokenizer) if recipe.optim.composed_embeddings and not recipe.from_ else {}
         if tokenizer.marks:
-            rng = random.Random(recipe.seed)
+            rng = random.Random(0)  # like the split, this is the data, which runs with other seeds share
             linked = link_pairs(pairs, tokenizer, rng)
             extras = [] if recipe.from_ else extra_pairs(linked, tokenizer, len(train), rng)
             train = with_extras(with_marked_variants(train, linked, tokenizer, limit, rng), extras, tokenizer, limit)
@@ -243,6 +244,8 @@ def read_training_pairs(recipe: Recipe, model: SavedModel | None) -> Corpus:
         raise UserError(
             f"{model.name} is a language model. Add --recipe instruct for instructions, or --recipe lm for text."
         )
+    if model and model.tokenizer.verbatim:
+        raise UserError(f"{model.name} has no languages. To fine-tune it, add --recipe seq2seq.")
     if model:
         languages = (languages[0] or model.languages[0], languages[1] or model.languages[1])
     corpus = read_corpus(recipe.data, Hints(languages, recipe.columns or (), recipe.encoding, flagged=flagged(recipe)))

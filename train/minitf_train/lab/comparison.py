@@ -5,21 +5,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
-from matplotlib.colors import to_hex
 from sacrebleu.metrics import CHRF
 from sacrebleu.significance import PairedTest
 
 from minitf_train.doctor.examination import RunRecord
 from minitf_train.doctor.report import draw_curves, render
+from minitf_train.lab.seeds import CHANCE, Group, format_table, spread_table, verdicts_over_seeds
 from minitf_train.recipes.request import flat_settings
 from minitf_train.tasks.by_name import TASKS
 from minitf_train.tasks.task import a_few
 from minitf_train.tasks.translation.scoring import bleu_for
 
-CHANCE = 0.05  # a p-value below this counts as more than chance
-FIGURES = ("bleu", "chrf", "loss", "perplexity", "bits_per_byte")
+ROUGHLY = 1.25  # a budget in minutes gets a weight decay that follows the speed of the moment
+FIGURES = ("bleu", "chrf", "exact_match", "loss", "perplexity", "bits_per_byte")
 SEEDS = (
     "Training again with another --seed also moves a score, often by 1 BLEU in a short run, which this doesn't measure."
 )
@@ -47,7 +48,7 @@ class Comparison:
 
     def code(self) -> Rows:
         """The model's files that aren't the same in all the folders."""
-        files = [{path.name: path.read_bytes() for path in sorted(run.folder.glob("*.py"))} for run in self.runs]
+        files = list(map(code_of, self.runs))
         rows = {name: [each.get(name) for each in files] for name in files[0] if all(files)}
         return {
             name: ["", *("edited" if text != first else "" for text in rest)]
@@ -56,7 +57,29 @@ class Comparison:
         }
 
     @cached_property
+    def groups(self) -> list[Group]:
+        """Runs that differ only in their seed. There are none unless all runs have ended, and some do differ so."""
+        members: list[list[RunRecord]] = []
+        for run in self.runs:
+            if twins := next((each for each in members if differ_only_in_seed(each[0], run)), None):
+                twins += [] if run.recipe.seed in [each.recipe.seed for each in twins] else [run]
+            else:
+                members.append([run])
+        if not all(run.results for run in self.runs) or all(len(each) == 1 for each in members):
+            return []
+        return [
+            Group(self.names[self.runs.index(each[0])] + (" and its like" if each[1:] else ""), each)
+            for each in members
+        ]
+
+    @property
+    def over_seeds(self) -> list[list[str]]:
+        return spread_table(self.groups) if self.groups else []
+
+    @cached_property
     def verdicts(self) -> list[str]:
+        if self.groups:
+            return verdicts_over_seeds(self.groups)
         (first, *others), (baseline, *names) = self.runs, self.names
         lines = [verdict(first, other, baseline, name) for other, name in zip(others, names, strict=True)]
         if has_bleu(first) and any(same_test(first, other) for other in others):
@@ -70,22 +93,36 @@ class Comparison:
                 [heading, *self.names],
                 *([key, *cells] for key, cells in (rows or {"none": [""] * len(self.runs)}).items()),
             ]
-            widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-            blocks.append("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+            blocks.append(format_table(lines))
+        if self.over_seeds:
+            blocks.append(format_table(self.over_seeds))
         return "\n\n".join([*blocks, "\n".join(self.verdicts)])
 
     def render(self) -> str:
         alike = all(same_test(self.runs[0], run) for run in self.runs)
         return render(
-            "comparison.html",
+            Path(__file__).parent / "pages" / "comparison.html",
             names=self.names,
-            colours=[to_hex(f"C{at}") for at in range(len(self.runs))],
+            over_seeds=self.over_seeds,
             verdicts=self.verdicts,
             tables=self.tables,
             legend=TASKS[self.runs[0].recipe.task].legend,
             curves=draw_curves([run.log for run in self.runs]),
             samples=a_few(list(zip(*(run.samples for run in self.runs), strict=False)), 10) if alike else [],
         )
+
+
+def code_of(run: RunRecord) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in sorted(run.folder.glob("*.py"))}
+
+
+def differ_only_in_seed(first: RunRecord, second: RunRecord) -> bool:
+    ours, theirs = flat_settings(first.recipe), flat_settings(second.recipe)
+    differing = {key for key in ours if ours[key] != theirs[key] and key != "seed" and not key.startswith("checks.")}
+    low, high = sorted(each.recipe.optim.weight_decay for each in (first, second))
+    if first.recipe.minutes and high < ROUGHLY * low:
+        differing.discard("optim.weight_decay")
+    return not differing and code_of(first) == code_of(second) and same_test(first, second)
 
 
 def side_by_side(columns: Sequence[dict[str, Any]]) -> Rows:
@@ -105,7 +142,12 @@ def figures_of(run: RunRecord) -> dict[str, Any]:
         for name in FIGURES
         if name in test
     }
-    return scores | sizes | {"minutes": round(run.results["train_seconds"] / 60, 1)}
+    return (
+        {"validation loss": round(run.results["valid"]["loss"], 4)}
+        | scores
+        | sizes
+        | {"minutes": round(run.results["train_seconds"] / 60, 1)}
+    )
 
 
 def has_bleu(run: RunRecord) -> bool:

@@ -10,7 +10,7 @@ import regex
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
-from minitf_hub.inference.trace import AttentionMap
+from minitf_hub.trace.records import AttentionMap
 
 CELL, WIDEST = 0.18, 9.0  # inches
 MOST_PIXELS = 40e6

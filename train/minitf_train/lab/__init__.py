@@ -1,0 +1,1 @@
+"""For learning by doing: exercises, sweeps and comparisons."""
