@@ -16,10 +16,11 @@ from minitf_hub.inference.translator import Translator
 from minitf_train.tasks.translation.scoring import score_translations
 from modeling_minitf.text_translation import Translation, batches
 
-NUMBER = re.compile(r"(?<![\d.,])(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+\.\d+|\d{3,})(?![\d万亿千百多]| [万亿])")
+NUMBER = re.compile(r"(?<![\d.,])(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+\.\d+|\d{3,})(?![.,]?\d|[万亿千百多]| [万亿])")
 PRINTF = re.compile(r"%(?:\d+\$)?[-+0#]*(?:\d+|\*)?(?:\.(?:\d+|\*))?(?:hh|ll|[hlLzjt])?[a-zA-Z%]")
 COUNT = re.compile(
-    r"(?<![\d.,:第期周週])(?:\d+|[两兩三四五六七八九十百千]+)(?=[个個本只张張名天年岁歲人次页頁米元]|美元|公里|分[钟鐘]|小[时時])"
+    r"(?<![\d.,:第期周週几幾一二两兩三四五六七八九十百千万])(?:\d+|[二两兩三四五六七八九十百千]+)"
+    r"(?=[个個本只张張名天年岁歲人次页頁米元]|美元|公里|分[钟鐘]|小[时時])"
 )
 TERMS = 50
 

@@ -149,7 +149,8 @@ def write(value: Decimal, language: str, in_words: bool = False) -> str:
         return CARDINALS[ONE_WORD.index(int(value))]
     for scale in {"en": (" trillion", " billion", " million"), "zh": ("亿", "万")}.get(language, ()):
         size = SCALES[scale.strip()]
-        if abs(value) >= size and value % (size // 100) == 0:
+        decimals = 5 if size > 10**8 else 2  # 26.043 billion is easier to read than its digits, and 1.505 million isn't
+        if size <= abs(value) and value % (size // 10**decimals) == 0:
             return f"{(value / size).normalize():f}{scale}"
     return write_digits(value.normalize(), language, grouped=language == "en")
 

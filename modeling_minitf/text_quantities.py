@@ -91,7 +91,8 @@ UNIT = (
 DECIMALS = rf"点{DIGIT}{{1,12}}+(?![十刻]|分(?!之))(?:[万亿]+|(?<!点[一两])|(?=\P{{Han}}|$|[个倍折成度米公千元美]))"
 UNSIGNED = rf"(?:{CHINESE}(?:{DECIMALS})?|{ARABIC}(?![.:/-]?\d)|(?<![\w.])\.\d{{1,12}})"
 NUMBER = rf"(?:(?:(?<![胜欺辜抱背担自])负|零下|(?<![\p{{Latin}}\d%-])-)?{UNSIGNED})"
-RANGE = rf"(?P<low>{UNSIGNED}|{ARABIC}(?=-))\ ?[到至~–—-]\ ?(?P<high>{UNSIGNED})(?P<percent>%)?"
+PERCENT = r"(?P<percent>%|[ \xa0\u202f]%(?![!-~](?<![.,;:!?)])|\.\d))?"  # after a space, %s and %.2f are placeholders
+RANGE = rf"(?P<low>{UNSIGNED}|{ARABIC}(?=-))\ ?[到至~–—-]\ ?(?P<high>{UNSIGNED}){PERCENT}"
 UP_TO_59 = rf"(?:\d{{1,2}}|[二三四五]?十{DIGIT}?|零?{DIGIT})"
 YEAR = rf"(?P<year>(?:1\d|20)\d\d|[一二]{DIGIT}{{3}})\ ?年"
 # Numerals that belong to a word. 统一 is "to unify", and 万一 is "in case".
@@ -146,7 +147,7 @@ def percentage(value: Decimal, language: str) -> Reading:
     return Reading("number", f"{write_digits(value.normalize(), language, False)}%", (key_of(value), "%|percent|cent"))
 
 
-@rule(rf"(?P<sign>-(?=[$€£¥￥]))?(?P<currency>[$€£¥￥]?)(?P<digits>{IN_DIGITS}|(?<![\w.])-?\.\d+)(?P<percent>%?)")
+@rule(rf"(?P<sign>-(?=[$€£¥￥]))?(?P<currency>[$€£¥￥]?)(?P<digits>{IN_DIGITS}|(?<![\w.])-?\.\d+){PERCENT}")
 def digits(match: regex.Match[str], languages: Languages) -> Reading:
     """Only the separators change: German 1.250,5 is English 1,250.5. A version or a section keeps its point."""
     written = match["digits"]
@@ -161,7 +162,7 @@ def digits(match: regex.Match[str], languages: Languages) -> Reading:
         text = write_digits(
             value, languages.target, grouped=not regex.fullmatch(rf"-?\d+(\{source.decimal}\d+)?", written)
         )
-    whole = f"{match['sign'] or ''}{match['currency']}{text}{match['percent']}"
+    whole = f"{match['sign'] or ''}{match['currency']}{text}{'%' if match['percent'] else ''}"
     return Reading("number", whole, (written if value is None else key_of(value),))
 
 
@@ -171,9 +172,7 @@ def english_scale(match: regex.Match[str], languages: Languages) -> Reading:
     return Reading("number", match["currency"] + write(value, languages.target), (key_of(value),))
 
 
-@rule(
-    rf"(?P<currency>[$€£¥￥]?)(?P<number>{NUMBER})(?P<more>(?<=[十百千万亿0])零?[多余几](?![么少乎数]))?(?P<percent>%)?"
-)
+@rule(rf"(?P<currency>[$€£¥￥]?)(?P<number>{NUMBER})(?P<more>(?<=[十百千万亿0])零?[多余几](?![么少乎数]))?{PERCENT}")
 def number(match: regex.Match[str], languages: Languages) -> Reading | None:
     """一 to 十 are parts of many words, so they count only before a measure word, or as the whole text."""
     written = match["number"]
@@ -220,7 +219,9 @@ def from_to(match: regex.Match[str], languages: Languages) -> Reading | None:
         return None  # "from" goes with the model's own "to"
     first, second = (number_reading(end, languages.target) for end in (low, high))
     between = " to " if languages.target == "en" else "–"
-    both = Reading("number", f"{first.text}{between}{second.text}{match['percent'] or ''}", first.facts + second.facts)
+    both = Reading(
+        "number", f"{first.text}{between}{second.text}{'%' if match['percent'] else ''}", first.facts + second.facts
+    )
     return with_unit(both, UNITS[match["unit"]]) if match["unit"] else both
 
 

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from minitf_hub import load
+from minitf_train import sweep
 
 from running import QUICK, minitf, results_of, weights_of
 from toy import toy_pairs, toy_text, write_pairs
@@ -109,3 +110,17 @@ def test_a_stored_llama_3_import_and_a_classifier_on_it_give_the_same_logits():
         load(STORED / "llama3").model(ids).logits[0, -1, :8], torch.tensor(expected["logits"]), atol=1e-4, rtol=0
     )
     assert_close(classifier(ids).logits[0], torch.tensor(expected["scores"]), atol=1e-4, rtol=0)
+
+
+def test_a_stored_dictionary_with_names_spells_them_and_its_model_has_its_threshold():
+    name, sentence = load(STORED / "names").translate(["王小明", "我买书。"])
+    assert (name.text, sentence.text) == ("Wang Xiaoming", "I buy the book.")
+    assert sentence.threshold == results_of(STORED / "names")["valid"]["check_below"]
+
+
+def test_a_stored_sweep_of_a_seq2seq_task_still_answers_and_is_not_trained_again():
+    shutil.copytree(STORED / "sweep", "sweep")
+    assert load("sweep/seed-0").translate("1. 2！3")[0].text == " 32/1"
+    Path("digits.jsonl").touch()
+    done = sweep("sweep/seed-0/recipe.toml", output_dir="sweep")
+    assert done.rows[0]["exact_match"] == results_of(STORED / "sweep/seed-0")["valid"]["exact_match"]

@@ -169,7 +169,7 @@ def test_stop_8_the_learning_rate_can_be_too_low_or_too_high(reader):
 
 def test_stop_9_sampling_varies_unless_it_has_a_seed(reader):
     command, seed = quoted(9)
-    assert len({minitf(*arguments(command)).succeeded().out for _ in range(6)}) > 1
+    assert len({minitf(*arguments(command)).succeeded().out for _ in range(20)}) > 1
     assert len({minitf(*arguments(f"{command} {seed}")).succeeded().out for _ in range(3)}) == 1
 
 

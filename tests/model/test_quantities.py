@@ -28,6 +28,7 @@ def test_any_signed_decimal_is_read_as_cn2an_writes_it(value):
 
 READINGS = """
     3万 30,000; 3.5亿 350 million; 1亿2000万 120 million; 三万五 35,000
+    260.43亿 26.043 billion; 11383.9亿 1.13839 trillion; 150.5万 1,505,000
     一百零五 105; 两千零八 2,008; 一万零十二 10,012
     十五 fifteen; 十五点七 15.7; 负10000 -10,000; 零下五 -5; 10多万 over 100,000; 二十几 over twenty; 肆佰陸拾 460
     １２．５ 12.5; ４，５６５ 4,565; -1,250.50 -1,250.50; 007 007; 一九八七 1987; 14:35 14:35; 半百 fifty
@@ -86,6 +87,10 @@ def test_what_looks_like_a_quantity_and_is_not_read_is_reported(text):
         ("weighs 1,250 kg", ("en", "fr"), "1\xa0250"),
         ("in Python 3.11", ("en", "de"), "3.11"),
         ("am 3.5.2024", ("de", "en"), "3.5.2024"),
+        ("增长9.2 % ，", ("zh", "en"), "9.2%"),
+        ("steigt um 9,2 %.", ("de", "en"), "9.2%"),
+        ("5到8 %", ("zh", "en"), "5 to 8%"),
+        ("有5 %s", ("zh", "en"), "5"),
         ("3万", ("zh", "de"), "30000"),
         ("3 million", ("en", "zh"), "300万"),
     ],

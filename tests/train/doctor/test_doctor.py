@@ -126,7 +126,7 @@ def test_noisy_pairs_are_named_and_the_worst_are_truly_wrong():
 
 
 def test_with_more_noise_the_model_is_too_weak_to_tell_and_the_doctor_says_so():
-    assert train(with_targets_mixed(0.8), "--split.valid-pairs", 36, steps=200).keys() & {
+    assert train(with_targets_mixed(0.7), "--split.valid-pairs", 36, steps=200).keys() & {
         "too-weak-to-tell",
         "noisy-pairs",
         "misaligned-pairs",

@@ -15,6 +15,7 @@ from minitf_train.recipes.request import flag, flat_settings, load_recipe, read_
 from minitf_train.recipes.schema import Recipe
 
 MOST_RUNS = 1000
+SOURCES = ("data", "valid", "test")
 
 
 class Point(NamedTuple):
@@ -78,8 +79,13 @@ def check_folder(folder: Path, points: Sequence[Point]) -> None:
     for point in begun:
         stored = flat_settings(load_recipe(point.folder / RECIPE_FILE))
         for key, value in flat_settings(point.request).items():
-            if value is not None and value != stored[key]:
+            if value is not None and wherever(key, value) != wherever(key, stored[key]):
                 raise UserError(
                     f"{flag(key)} was {stored[key]} in {point.folder}, and is {value} now. To go on with that sweep, "
                     "repeat its command. For another, name another --output-dir."
                 )
+
+
+def wherever(key: str, value: Any) -> Any:
+    """The data may have moved. Runs that turn out to have held out other data are said not to compare."""
+    return [Path(source).name for source in value] if key in SOURCES else value

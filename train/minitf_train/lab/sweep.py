@@ -21,7 +21,7 @@ from minitf_hub.store.layout import RECIPE_FILE
 from minitf_train.doctor.examination import read_run
 from minitf_train.doctor.report import draw_curves, render
 from minitf_train.folder import METRICS_FILE
-from minitf_train.lab.grid import Grid, Point
+from minitf_train.lab.grid import SOURCES, Grid, Point
 from minitf_train.lab.scaling import PowerLaw, draw_scaling, fit_power_law, results_of
 from minitf_train.lab.seeds import FIGURES, Group, format_table, spread_table, verdicts_over_seeds
 from minitf_train.lab.shared_data import SharedData, data_key
@@ -94,7 +94,8 @@ def time_left(waiting: Sequence[Point], seconds: Sequence[float]) -> float:
 def train_one(grid: Grid, point: Point, task: Task, train: Callable[..., object]) -> None:
     try:
         if (point.folder / RECIPE_FILE).exists():
-            train(output_dir=point.folder, resume=True, _task=task)
+            sources = {key: value for key, value in point.settings.items() if key in SOURCES}
+            train(output_dir=point.folder, resume=True, _task=task, **sources)
         else:
             train(output_dir=point.folder, _task=task, **point.settings | same_size(grid, point))
     except KeyboardInterrupt:
