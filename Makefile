@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLDEST_TRANSFORMERS := 5.17.0
 
-.PHONY: train test test-all lint test-transformers test-lowest notebook
+.PHONY: train test test-all lint test-transformers test-lowest test-gpu notebook
 
 # Flags go in ARGS, as in: make train ARGS="--minutes 2"
 train: .venv/installed
@@ -16,6 +16,14 @@ test: lint
 test-all: test test-transformers test-lowest
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[deepspeed,post-training]" playwright nbclient ipykernel
 	$(BIN)/pytest -m slow
+
+# GPU_TEST_DEVICE=cpu tries these tests themselves on a machine without a GPU, all but fp16.
+GPU_TEST_DEVICE ?= cuda
+test-gpu: .venv/installed-dev
+	@$(BIN)/python -c "import sys, torch; sys.exit(0 if '$(GPU_TEST_DEVICE)' == 'cpu' or torch.cuda.is_available() else \
+	  f'Nothing was tested: torch {torch.__version__} finds no NVIDIA GPU here.')"
+	GPU_TEST_DEVICE=$(GPU_TEST_DEVICE) $(BIN)/pytest -m gpu tests/gpu
+	$(BIN)/python -m benchmarks.one_minute --device $(GPU_TEST_DEVICE)
 
 # The notebook is made from the tour.
 notebook: .venv/installed-dev

@@ -59,16 +59,16 @@ def evaluate(model: Path, data: Sequence[object], *flags: object) -> dict[str, A
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def take_turns(jobs: list[Callable[[], object]], rounds: int) -> list[float]:
-    """Each job's median seconds. The first round only warms up."""
+def take_turns(jobs: list[Callable[[], object]], rounds: int, warm_up: bool = True) -> list[float]:
+    """Each job's median seconds, after a round that only warms up."""
 
     def seconds(job: Callable[[], object]) -> float:
         started = time.perf_counter()
         job()
         return time.perf_counter() - started
 
-    timings = [[seconds(job) for job in jobs] for _ in range(1 + rounds)]
-    return [median(column) for column in zip(*timings[1:], strict=True)]
+    timings = [[seconds(job) for job in jobs] for _ in range(warm_up + rounds)]
+    return [median(column) for column in zip(*timings[warm_up:], strict=True)]
 
 
 def print_table(rows: Sequence[dict[str, object]]) -> None:

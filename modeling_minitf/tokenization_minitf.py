@@ -65,6 +65,7 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         self.script = script or script_of(self.source.get_vocab())
         self._folding = str.maketrans(fold_from, fold_to)
         self._encoding_target = False
+        self._last_glossary: tuple[dict[str, str], Protector] | None = None
 
     def fold(self, text: Any) -> Any:
         """Fold a source text, or each one in a batch."""
@@ -77,7 +78,13 @@ class MiniTFTokenizer(PreTrainedTokenizerFast):
         return self.length_ratio * source_length + LENGTH_SLACK
 
     def protector(self, glossary: Mapping[str, str] | None = None) -> Protector:
-        return Protector(self.script, (self.source_lang or "", self.target_lang or ""), glossary or {}, self._folding)
+        languages = (self.source_lang or "", self.target_lang or "")
+        if not glossary:
+            return Protector(self.script, languages, {}, self._folding)
+        last = self._last_glossary  # a server gives the same with every request, and folding a large one is slow
+        if not last or last[0] != glossary:
+            last = self._last_glossary = dict(glossary), Protector(self.script, languages, glossary, self._folding)
+        return last[1]
 
     @cached_property
     def mark_ids(self) -> dict[int, int]:

@@ -26,9 +26,9 @@ os.environ.update(
     HF_UPDATE_DOWNLOAD_COUNTS="0",
     XDG_CACHE_HOME=HOME,
     OMP_NUM_THREADS="1",
-    CUDA_VISIBLE_DEVICES="",
-    ACCELERATE_USE_CPU="true",
 )
+if "GPU_TEST_DEVICE" not in os.environ:
+    os.environ.update(CUDA_VISIBLE_DEVICES="", ACCELERATE_USE_CPU="true")
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -63,23 +63,23 @@ class CTranslate2Engine:
         if "max_length" not in options:
             limits = [min(limits[0], self.tokenizer.longest_translation(len(source))) for source in sources]
         results = self.decode(sources, max(limits), chosen)
-        return [
-            self.following_the_mark_rule(source, [Hypothesis(ids[:limit], mean) for ids, mean in found], limit, chosen)
-            for source, found, limit in zip(sources, results, limits, strict=True)
+        found = [
+            [Hypothesis(ids[:limit], mean) for ids, mean in row] for row, limit in zip(results, limits, strict=True)
         ]
+        return self.following_the_mark_rule(sources, found, limits, chosen) if self.tokenizer.marks else found
 
     def decode(
         self,
         sources: list[list[int]],
         limit: int,
         chosen: dict[str, Any],
-        prefix: Sequence[int] = (),
+        prefixes: Sequence[list[int]] = (),
         banned: Sequence[int] = (),
     ) -> list[list[Hypothesis]]:
         suppressed = [*chosen.get("bad_words_ids", ()), *([token] for token in banned)]
         results = self.engine.translate_batch(
             self.source_words(sources),
-            target_prefix=[[self.tokens[token] for token in prefix]] if prefix else None,
+            target_prefix=[[self.tokens[token] for token in prefix] for prefix in prefixes] or None,
             beam_size=chosen["num_beams"],
             num_hypotheses=chosen["num_beams"],
             length_penalty=chosen["length_penalty"],
@@ -99,23 +99,41 @@ class CTranslate2Engine:
         return [list(map(hypothesis, result.hypotheses, result.scores)) for result in results]
 
     def following_the_mark_rule(
-        self, source: list[int], candidates: list[Hypothesis], limit: int, chosen: dict[str, Any]
-    ) -> list[Hypothesis]:
+        self, sources: list[list[int]], found: list[list[Hypothesis]], limits: list[int], chosen: dict[str, Any]
+    ) -> list[list[Hypothesis]]:
         """The engine takes no rule that changes from step to step. So where every candidate breaks ours, the best is
         decoded again from that step, which in a greedy search gives just what torch does.
         """
-        rule = MarkRule(self.tokenizer, source)
-        if following := [each for each in candidates if self.first_breach(rule, each.ids) is None]:
-            return following
-        ids = candidates[0].ids
+        rules = [MarkRule(self.tokenizer, source) for source in sources]
+        kept = [
+            [each for each in row if self.first_breach(rule, each.ids) is None]
+            for rule, row in zip(rules, found, strict=True)
+        ]
+        repaired = {at: found[at][0].ids for at, row in enumerate(kept) if not row}
         greedy = chosen | {"num_beams": 1}
-        while (breach := self.first_breach(rule, ids)) is not None:
-            prefix = ids[:breach]
-            [[step]] = self.decode([source], breach + 1, greedy, prefix, self.forbidden(rule, prefix))
-            ids = step.ids
-            if ids[-1] != self.tokenizer.eos_token_id and len(ids) < limit:
-                ids = self.decode([source], limit, greedy, ids)[0][0].ids
-        return [Hypothesis(ids, fmean(self.score([source], [ids])[0]))]
+
+        def go_on(prefixes: dict[int, list[int]], ends: dict[int, int], banned: Sequence[int] = ()) -> None:
+            own = [sources[at] for at in prefixes]
+            rows = self.decode(own, max(ends.values()), greedy, list(prefixes.values()), banned)
+            repaired.update({at: row[0].ids[: ends[at]] for at, row in zip(prefixes, rows, strict=True)})
+
+        broken = list(repaired)
+        while broken:
+            alike: dict[tuple[int, ...], dict[int, list[int]]] = {}  # a batch can only ban the same tokens in each row
+            for at in broken:
+                prefix = repaired[at][: self.first_breach(rules[at], repaired[at])]
+                alike.setdefault(tuple(self.forbidden(rules[at], prefix)), {})[at] = prefix
+            for banned, prefixes in alike.items():
+                go_on(prefixes, {at: len(prefix) + 1 for at, prefix in prefixes.items()}, banned)
+            end = self.tokenizer.eos_token_id
+            if unfinished := [at for at in broken if repaired[at][-1] != end and len(repaired[at]) < limits[at]]:
+                go_on({at: repaired[at] for at in unfinished}, {at: limits[at] for at in unfinished})
+            broken = [at for at in broken if self.first_breach(rules[at], repaired[at]) is not None]
+
+        scores = self.score([sources[at] for at in repaired], list(repaired.values()))
+        for (at, ids), own in zip(repaired.items(), scores, strict=True):
+            kept[at] = [Hypothesis(ids, fmean(own))]
+        return kept
 
     def first_breach(self, rule: MarkRule, ids: list[int]) -> int | None:
         ruled = {*self.tokenizer.mark_ids.values(), self.tokenizer.eos_token_id}

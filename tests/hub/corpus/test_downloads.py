@@ -1,6 +1,7 @@
 """The default corpus and Hub data sets, from a package index and a Hub that the tests set up."""
 
 import hashlib
+import shlex
 import zipfile
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from minitf_hub.corpus import tatoeba
 from minitf_hub.corpus.sources import is_hub_id
 from minitf_hub.errors import UserError
 
-from running import TINY, TINY_LM, minitf, results_of
+from running import ROOT, TINY, TINY_LM, minitf, results_of
 from samples import PAIRS, pairs_of, parquet, read, tsv
 from stand_in_hub import Repo
 from toy import toy_pairs
@@ -76,6 +77,25 @@ def test_a_hub_data_set_is_read_with_its_config_and_splits(hub):
     minitf("train", "--data", "somebody/toy:en-zh", "--steps", 1, *TINY).succeeded()
     data = results_of("runs/translate")["data"]
     assert (data["train"], data["valid"], data["test"], data["datasets"]) == (100, 7, 9, ["somebody/toy"])
+
+
+def test_the_docs_commands_for_larger_corpora_run(hub, monkeypatch):
+    pairs = toy_pairs()
+    monkeypatch.setattr(tatoeba, "read_asset", lambda _: tsv(("1", zh, "2", en) for zh, en in pairs[:200]))
+    layouts = {
+        "Helsinki-NLP/opus-100": [{"translation": {"en": en, "zh": zh}} for zh, en in pairs[200:]],
+        "sentence-transformers/parallel-sentences-tatoeba": [{"english": en, "non_english": zh} for zh, en in pairs],
+    }
+    for name, rows in layouts.items():
+        parts = {"train.parquet": rows[:-40], "validation.parquet": rows[-40:-20], "test.parquet": rows[-20:]}
+        hub.repos[name] = Repo(private=False)
+        hub.repos[name].commit({file: parquet(part) for file, part in parts.items()} | {"README.md": CARD.encode()})
+        page = (ROOT / "docs/data.md").read_text(encoding="utf-8")
+        [(_, *command)] = (
+            shlex.split(line) for line in page.splitlines() if line.startswith("minitf") and name in line
+        )
+        minitf(*command, "--steps", 1, *TINY, "--dictionary", "none", "--output-dir", run := name[:4]).succeeded()
+        assert name in results_of(run)["data"]["datasets"] and results_of(run)["data"]["train"] > 600
 
 
 def test_a_slice_is_streamed_and_the_files_after_its_end_are_never_fetched(hub):

@@ -349,3 +349,20 @@ def test_what_cannot_be_translated_is_left_empty_and_counted(trained):
     entries = po([("{n, plural, other {# 本书}}", ""), ("我买书。", "")])
     run = minitf("translate", trained, "--input", save("a.po", entries)).succeeded()
     assert '本书}}"\nmsgstr ""' in run.out and "1 by the model, 0 to check first. 1 left untranslated." in run.err
+
+
+def test_sampling_takes_the_place_of_beams_and_a_seed_repeats_it(trained):
+    def sampled(*flags):
+        return minitf("translate", trained, "我买书。", "--temperature", 3, *flags).succeeded().out
+
+    assert sampled("--seed", 1) == sampled("--seed", 1) != sampled("--seed", 2)
+    assert sampled("--top-k", 1) == sampled("--top-p", 0.001) == "I buy the book.\n"
+    minitf("translate", trained, "书", "--top-p", 0.9, "--beams", 4).refused("place of beam search")
+
+
+def test_a_glossary_is_folded_once_and_again_when_it_changes(marked):
+    loaded, terms = load(marked), {"书": "tome"}
+    assert loaded.tokenizer.protector(terms) is loaded.tokenizer.protector(dict(terms))
+    assert loaded.translate("书", glossary=terms)[0].text == "tome"
+    terms["书"] = "volume"
+    assert loaded.translate("书", glossary=terms)[0].text == "volume"

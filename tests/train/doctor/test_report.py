@@ -29,6 +29,16 @@ def test_the_report_has_the_curves_the_same_samples_over_the_run_and_the_counts(
     assert all(link.startswith("#") for link in page.xpath("//@src | //@href | //@*[name() = 'xlink:href']"))
 
 
+def test_the_report_explains_its_curves_and_lists_only_the_settings_that_were_used(trained, adapter, pretrained):
+    own, tuned, lm = (
+        html.parse(run / "report.html").getroot().text_content() for run in (trained, adapter, pretrained)
+    )
+    assert all(phrase in own.lower() for phrase in ("a lower loss is better", "learning rate", "gradient norm"))
+    assert "adapter." in tuned and "adapter." not in own
+    assert "vocabulary." in own and "vocabulary." not in tuned
+    assert "decoding.beams" not in lm and "beam" not in lm.lower() and "translat" not in lm.lower()
+
+
 def test_markup_in_the_data_shows_as_text():
     script = "<script>alert(1)</script>"
     pairs = [(script + source, script + target) for source, target in toy_pairs()]

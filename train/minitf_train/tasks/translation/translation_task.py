@@ -64,7 +64,7 @@ class TranslationTask:
     legend = (
         "BLEU and chrF say how many of a reference translation's words (BLEU) and letters (chrF) the model's has, "
         "from 0 to 100. Below 10 BLEU is mostly wrong, 20 gives the gist, and 30 is often right. Ten minutes of the "
-        "default recipe reach about 33 on Tatoeba. Scores compare only on the same test pairs."
+        "default recipe reach about 34 on Tatoeba. Scores compare only on the same test pairs."
     )
 
     def read(self, recipe: Recipe, base: SavedModel | None) -> Data[Pairs]:
