@@ -68,6 +68,12 @@ OPTIONS = {
 VOCAB = 40
 
 
+def shake_norms_and_biases(model):
+    for weight in model.parameters():
+        if weight.ndim == 1:
+            weight.data += 0.2 * torch.randn_like(weight)
+
+
 def tiny_model(form, **options):
     """Weights large enough, and norms and biases random enough, that any mistake shows in the logits."""
     torch.manual_seed(0)
@@ -79,9 +85,7 @@ def tiny_model(form, **options):
     else:
         depths = dict(source_vocab_size=VOCAB + 10, encoder_layers=3, decoder_layers=2)
         model = MiniTFForConditionalGeneration(MiniTFConfig(**{**shared, **depths, **options}))
-    for weight in model.parameters():
-        if weight.ndim == 1:
-            weight.data += 0.2 * torch.randn_like(weight)
+    shake_norms_and_biases(model)
     return model.eval()
 
 
@@ -110,9 +114,7 @@ def save_llama(folder, kind, **options):
     rest = dict(max_position_embeddings=64, initializer_range=0.2, bos_token_id=1, eos_token_id=2, pad_token_id=0)
     config = AutoConfig.for_model(kind, vocab_size=len(tokenizer), **shape, **rest, **options)
     model = AutoModelForCausalLM.from_config(config).eval()
-    for weight in model.parameters():
-        if weight.ndim == 1:
-            weight.data += 0.2 * torch.randn_like(weight)
+    shake_norms_and_biases(model)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return model
@@ -128,9 +130,7 @@ def save_gpt2(folder, **options):
     tokenizer = train_bpe([toy_text()], 300)
     shape = dict(n_embd=32, n_layer=2, n_head=4, n_positions=64, initializer_range=0.2, bos_token_id=2, eos_token_id=2)
     model = GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), **shape, **options)).eval()
-    for weight in model.parameters():
-        if weight.ndim == 1:
-            weight.data += 0.2 * torch.randn_like(weight)
+    shake_norms_and_biases(model)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return model

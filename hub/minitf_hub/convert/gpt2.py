@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 from torch import Tensor
 from transformers import PreTrainedModel
@@ -58,8 +59,10 @@ def convert_gpt2(name: str, target_lang: str | None) -> tuple[SavedModel, PreTra
         activation=ACTIVATIONS[original.activation_function],
         norm_eps=original.layer_norm_epsilon,
     )
-    ours = MiniTFForCausalLM(config).eval()
-    ours.load_state_dict(converted_weights(theirs.state_dict()))
+    with torch.device("meta"):  # drawing random weights first would be most of the work
+        ours = MiniTFForCausalLM(config).eval()
+    ours.load_state_dict(converted_weights(theirs.state_dict()), assign=True)
+    ours.tie_weights()
     ours.generation_config = default_generation(config, chats=False, ends=original.eos_token_id)
     tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     return SavedModel(theirs, tokenizer, name, source, revision), ours
@@ -69,12 +72,12 @@ def converted_weights(theirs: dict[str, Tensor]) -> dict[str, Tensor]:
     ours = {}
     for name, weight in theirs.items():
         if ".c_" in name and weight.ndim == 2:  # its linear layers keep their matrices the other way round
-            weight = weight.T
+            weight = weight.T.contiguous()
         for old, new in NAMES.items():
             name = name.replace(old, new)
         if "attn.c_attn" in name:
             for part, third in zip("qkv", weight.chunk(3), strict=True):
-                ours[name.replace("attn.c_attn", f"self_attn.{part}_proj")] = third
+                ours[name.replace("attn.c_attn", f"self_attn.{part}_proj")] = third.clone()
         else:
             ours[name] = weight
     return ours
