@@ -23,7 +23,10 @@ FORMS = {
 
 
 def main(model: str, test: Path) -> None:
-    """Each form translates the test pairs greedily, and with the model's default beams."""
+    """Each form translates the test pairs greedily, and with the model's default beams.
+
+    Run it with OMP_NUM_THREADS=1. In one process, the two libraries' threads hold each other up.
+    """
     pairs, rows, original = read_corpus([str(test)], Hints(), "test").pairs, [], {}
     for name, (form, int8) in FORMS.items():
         with tempfile.TemporaryDirectory() as scratch:

@@ -29,6 +29,7 @@ Job = Callable[[], object]
 Case = tuple[str, Job, str, Job]  # what is called, and its floor
 
 SIZES = {"small": 5, "large": 500}  # sentences
+SMALL_ROUNDS = 5  # one pause of the garbage collector takes as long as a small job
 XLIFF = (
     '<xliff version="1.2" xmlns="urn:oasis:names:tc:xliff:document:1.2">'
     '<file source-language="zh" target-language="en">'
@@ -58,10 +59,11 @@ def main(model: str, test: Path, original: str, rounds: int = 1, only: str = "")
         minitf("import", original, folder / "lm")
         for size, count in SIZES.items():
             cases = [*translating(model, pairs[:count], folder), *writing(folder / "lm", original, count)]
-            cases += converting(model, original, folder) if size == "large" else ()
+            is_small = size == "small"
+            cases += () if is_small else converting(model, original, folder)
             for name, job, floor_name, floor in cases:
                 if only in name:
-                    seconds, least = take_turns([job, floor], rounds, warm_up=size == "small")
+                    seconds, least = take_turns([job, floor], SMALL_ROUNDS if is_small else rounds, warm_up=is_small)
                     row = rows.setdefault(name, {"what": name, "floor": floor_name, **dict.fromkeys(SIZES, "")})
                     row[size] = f"{seconds:.2f} s, {seconds / least:.1f} times"
     print_table(list(rows.values()))
