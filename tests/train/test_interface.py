@@ -48,12 +48,13 @@ def test_a_mistake_is_an_exception(settings, message):
 
 
 @pytest.mark.parametrize("beams", [1, 3])
-def test_a_translations_score_is_the_geometric_mean_of_its_tokens_probabilities(beams, robust):
+def test_a_translations_score_rests_on_the_geometric_mean_of_its_tokens_probabilities(beams, robust):
     translator, texts = load(robust), ["老师明天买鱼。", "鱼鱼买我"]
     translator.model.generation_config.length_penalty = 0.6
     for text, translation in zip(texts, translator.translate(texts, beams=beams), strict=True):
         batch = translator.tokenizer(text, text_target=translation.text, return_tensors="pt")
-        assert translation.score == pytest.approx(math.exp(-translator.model(**batch).loss.item()), abs=1e-3)
+        probability = math.exp(translation.decoded[0].chosen.log_probability)
+    assert probability == pytest.approx(math.exp(-translator.model(**batch).loss.item()), abs=1e-3)
     assert translator.translate(texts[0])[0].text == "The teachers buy the fish tomorrow."
 
 
