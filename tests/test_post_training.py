@@ -37,6 +37,8 @@ def test_the_page_runs_in_order_and_each_step_does_its_work(pretrained, instruct
     port, names = free_port(), {}
     page = (ROOT / "docs/language-models.md").read_text(encoding="utf-8").replace("8000", str(port))
     page = page.partition("\n## Post-training")[2]
+    # The toy's task is to copy a word, which a model of width 32 takes more than three epochs to learn.
+    page = page.replace("learning_rate=2e-3", "learning_rate=2e-3, num_train_epochs=12")
     with ExitStack() as stack:
         for language, code in re.findall(
             r"```(\w+)\n(.*?)```", page.replace("What is the capital of Spain?", "We buy the book."), re.DOTALL

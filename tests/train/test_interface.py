@@ -4,6 +4,7 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
 from lxml import html
 from torch.testing import assert_close
 
@@ -52,8 +53,9 @@ def test_a_translations_score_rests_on_the_geometric_mean_of_its_tokens_probabil
     translator, texts = load(robust), ["老师明天买鱼。", "鱼鱼买我"]
     translator.model.generation_config.length_penalty = 0.6
     for text, translation in zip(texts, translator.translate(texts, beams=beams), strict=True):
-        batch = translator.tokenizer(text, text_target=translation.text, return_tensors="pt")
-        probability = math.exp(translation.decoded[0].chosen.log_probability)
+        chosen = translation.decoded[0].chosen
+        batch = {**translator.tokenizer(text, return_tensors="pt"), "labels": torch.tensor([chosen.ids])}
+        probability = math.exp(chosen.log_probability)
     assert probability == pytest.approx(math.exp(-translator.model(**batch).loss.item()), abs=1e-3)
     assert translator.translate(texts[0])[0].text == "The teachers buy the fish tomorrow."
 

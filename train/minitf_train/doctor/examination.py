@@ -29,6 +29,8 @@ from minitf_train.recipes.schema import ResolvedRecipe
 from minitf_train.tasks.by_name import TASKS
 from minitf_train.tasks.task import Answer
 
+OFTEN_RIGHT = 30  # BLEU, or percent of exact matches
+
 
 @dataclass(frozen=True)
 class RunRecord:
@@ -98,10 +100,19 @@ def examine(run: RunRecord, model: PreTrainedModel, tokenizer: PreTrainedTokeniz
             # Wrong pairs that the model has memorised look right, but those that it hasn't seen give them away.
             both = (data_sample.excerpt.rows, data_sample.excerpt.unseen_rows)
             found = [finding for rows in both for finding in check_alignment(rows, model, tokenizer, learned)]
-            findings += [finding for finding in found if finding.name != "too-weak-to-tell"] or found
+            definite = [finding for finding in found if finding.name != "too-weak-to-tell"]
+            findings += definite or (found if is_weak(run) else [])
         if ended or epochs >= ENOUGH_EPOCHS:
             findings += check_answers(task.sample(model, tokenizer, data_sample.excerpt.questions))
     return list({finding.name: finding for finding in findings}.values())
+
+
+def is_weak(run: RunRecord) -> bool:
+    """Where all targets are much alike, even a good model needs its source for only a few tokens."""
+    if not run.results:
+        return False
+    valid = run.results["valid"]
+    return valid.get("bleu", 100 * valid.get("exact_match", 0)) < OFTEN_RIGHT
 
 
 def examples_in_epoch(run: RunRecord) -> float:
