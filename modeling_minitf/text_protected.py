@@ -55,7 +55,9 @@ CODE = any_of(
     r"(?::[a-z:]{2,20}:)?(?P<ticks>`{1,3})[^`]{1,2000}(?P=ticks)",  # with the role that reStructuredText gives it
     r"<(?P<element>code|kbd|samp|var)\b[^<>]{0,500}>.{0,2000}?</(?P=element)>",
     r"""<(?P<element>\w+)\b[^<>]{0,500}?\btranslate=["']?no\b[^<>]{0,500}>.{0,2000}?</(?P=element)>""",
-    rf"(?P<dollars>\$\$?)(?=[^$]{{0,300}}[\\^_=])(?![\d\s])[^${CJK}]{{1,300}}(?<!\s)(?P=dollars)",  # a formula
+    # A formula. The $ of %1$s or of ${name} doesn't end one.
+    rf"(?P<dollars>\$\$?)(?=[^$]{{0,300}}[\\^_=])(?![\d\s])[^${CJK}]{{1,300}}"
+    r"(?<!\s|[%*]\d{1,2})(?P=dollars)(?![A-Za-z\d{])",
     r"\[\[[^\[\]]{1,200}\]\]|(?<![\w:]):[a-z][a-z0-9_+-]{1,30}:(?![A-Za-z0-9])",  # a wiki link, and :smile:
     r"&(?:[a-z]{2,8}|#\d+|#x[0-9a-fA-F]+);|\\[nrt](?![a-z]{2})",
 )

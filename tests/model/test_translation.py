@@ -204,6 +204,7 @@ def untrained(marks, languages):
 @settings(max_examples=30)
 @given(st.lists(st.tuples(st.sampled_from(THINGS), st.integers(0, 4)), min_size=1, max_size=15))
 @example([(thing, 0) for thing in THINGS])
+@example([("$x", 0), ("https://example.com/a?b=1&c=2", 0), ("%1$s", 0)])
 def test_any_mix_of_protected_things_survives_an_untrained_model(marks, languages, parts):
     gaps = (
         ["书", " 我买 ", "，", "。他们", " "] if languages[0] == "zh" else [" tea ", " we buy ", ", ", ". They ", " "]

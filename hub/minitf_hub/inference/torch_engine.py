@@ -38,9 +38,11 @@ class TorchEngine:
         output = self.model.generate(input_ids=ids, attention_mask=torch.ones_like(ids), streamer=streamer, **options)
         return output[0, len(prompt) :].tolist()
 
-    @torch.inference_mode()
     def complete_many(self, requests: Sequence[Request], **options: Any) -> list[list[int]]:
-        """Continuous batching: a finished text's place goes to the next prompt. It needs a fused attention kernel."""
+        """Continuous batching: a finished text's place goes to the next prompt. It needs a fused attention kernel.
+
+        It runs in a thread of its own, which couldn't change tensors that were made here under `inference_mode`.
+        """
         if not requests or self.model.config._attn_implementation == "eager":
             return complete_in_turn(self, requests, **options)
 
