@@ -8,7 +8,6 @@ import transformers
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from minitf_hub.errors import UserError
 from minitf_hub.inference.generation import default_generation
 from minitf_hub.store.download import find_folder
 from minitf_hub.store.saved_model import SavedModel
@@ -39,10 +38,8 @@ def lacking_for_gpt2(folder: Path, stored: dict[str, Any]) -> dict[str, bool]:
     }
 
 
-def convert_gpt2(name: str, target_lang: str | None) -> tuple[SavedModel, PreTrainedModel]:
+def convert_gpt2(name: str) -> tuple[SavedModel, PreTrainedModel]:
     """The original, and the same as our model."""
-    if target_lang:
-        raise UserError(f"--target-lang is for translators, and {name} is a language model.")
     source, revision = find_folder(name, more=["merges.txt"])
     theirs = load_weights(transformers.GPT2LMHeadModel, name, source)
     original = theirs.config

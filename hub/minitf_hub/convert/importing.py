@@ -33,8 +33,10 @@ def import_model(name: str, folder: Path, target_lang: str | None = None) -> tup
         lacking, convert = IMPORTERS[kind]
         if used := [feature for feature, is_used in lacking(source, stored).items() if is_used]:
             raise UserError(f"{name} uses what MiniTF doesn't implement: {'; '.join(used)}.")
+        if target_lang and kind != "marian":
+            raise UserError(f"--target-lang is for translators, and {name} is a language model.")
 
-        original, ours = convert(name, target_lang)
+        original, ours = convert_marian(name, target_lang) if target_lang else convert(name)
         ours.save_pretrained(stage)
         original.tokenizer.save_pretrained(stage)
         imported = load_model(str(stage))

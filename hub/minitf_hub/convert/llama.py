@@ -27,10 +27,8 @@ SAME = (
 )
 
 
-def convert_llama(name: str, target_lang: str | None) -> tuple[SavedModel, PreTrainedModel]:
+def convert_llama(name: str) -> tuple[SavedModel, PreTrainedModel]:
     """The original, and the same as our model."""
-    if target_lang:
-        raise UserError(f"--target-lang is for translators, and {name} is a language model.")
     source, revision = find_folder(name)
     theirs = load_weights(transformers.AutoModelForCausalLM, name, source)
     tokenizer, weights = load_tokenizer(source, LANGUAGE_MODEL), theirs.state_dict()

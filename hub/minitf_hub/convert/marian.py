@@ -49,7 +49,7 @@ def lacking_for_marian(folder: Path, stored: dict[str, Any]) -> dict[str, bool]:
     }
 
 
-def convert_marian(name: str, target_lang: str | None) -> tuple[SavedModel, PreTrainedModel]:
+def convert_marian(name: str, target_lang: str | None = None) -> tuple[SavedModel, PreTrainedModel]:
     """The original with our tokenizer, and the same as our model."""
     source, revision = find_folder(name, more=["*.spm"])
     if pickled := not any(source.glob("*.safetensors")):

@@ -106,6 +106,8 @@ def note_on(translation: Translated) -> str:
 class Hidden:
     """A format's markup, as the plain tags and placeholders that `translate` knows. No text can guess their names."""
 
+    ANY_WORD = re.compile(r"\{x[0-9a-f]{8}-\d+\}")  # as `word` writes it
+
     def __init__(self) -> None:
         self.prefix = f"x{secrets.token_hex(4)}"
         self.markup: list[str] = []

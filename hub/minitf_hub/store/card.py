@@ -133,17 +133,8 @@ def make_card(
     languages = [code for code in loaded.languages if code not in (None, "", "und")]
     is_verbatim = getattr(loaded.tokenizer, "verbatim", False)
     direction = " to ".join(langcodes.get(code).display_name() for code in languages)
-    title = " ".join(
-        filter(
-            None,
-            [
-                "MiniTF",
-                direction,
-                "sequence-to-sequence model" if is_verbatim else kind.noun,
-                "(LoRA adapter)" if is_adapter else "",
-            ],
-        )
-    )
+    noun = "sequence-to-sequence model" if is_verbatim else kind.noun
+    title = " ".join(filter(None, ["MiniTF", direction, noun, "(LoRA adapter)" if is_adapter else ""]))
     datasets = results["data"]["datasets"] if results else credited_datasets(base.folder) if base else []
 
     origin = origin_of(base) if base else None
@@ -158,13 +149,9 @@ def make_card(
         eval_results=listed_scores(results["test"]) if results and not quantized else None,
         license=card_field(base.folder, "license") if base else None,
     )
-    example = (
-        EXAMPLES.get(languages[0].split("-")[0], "Your sentence")
-        if languages
-        else "Your text"
-        if kind is TRANSLATOR
-        else "Once upon a time"
-    )
+    example = "Your text" if kind is TRANSLATOR else "Once upon a time"
+    if languages:
+        example = EXAMPLES.get(languages[0].split("-")[0], "Your sentence")
     snippet = SNIPPET.format(
         library="peft" if is_adapter else "transformers",
         auto_class=kind.peft_class if is_adapter else "AutoModel",

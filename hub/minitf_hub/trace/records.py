@@ -1,5 +1,6 @@
 """What is kept of a text's way through a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,6 +68,10 @@ class Record:
     maps: list[AttentionMap]
     steps: list[Step]
     candidates: list[Guess]  # the finished beams
+
+    def maps_in(self, layers: Sequence[int], kind: str | None) -> list[AttentionMap]:
+        """Without `layers` or a `kind`, any will do."""
+        return [each for each in self.maps if kind in (None, each.kind) and (not layers or each.layer in layers)]
 
 
 # Each stage, the function that does it, and what it is in a sentence.

@@ -12,9 +12,7 @@ LONGEST_CELL = 22
 
 
 def render_text(record: Record, layers: Sequence[int], kind: str | None) -> str:
-    maps = [each for each in record.maps if kind in (None, each.kind)]
-    if layers:
-        maps = [each for each in maps if each.layer in layers]
+    maps = record.maps_in(layers, kind)
     most = None if layers else MOST_COLUMNS
     sections = {
         "tokens": tokens(record, most),

@@ -21,9 +21,8 @@ SAMPLES = 5
 def run(options: Data) -> None:
     if not options.sources:
         raise UserError("Name a source, as in: minitf data pairs.tsv")
-    {"translate": show_pairs, "lm": show_text, "instruct": show_instructions, "seq2seq": show_examples}[options.recipe](
-        options
-    )
+    by_task = {"translate": show_pairs, "lm": show_text, "instruct": show_instructions, "seq2seq": show_examples}
+    by_task[options.recipe](options)
 
 
 def show_pairs(options: Data) -> None:

@@ -19,8 +19,7 @@ def run(options: Explain) -> None:
     if options.output and suffix not in FORMATS:
         raise UserError(f"--output {options.output} should end in one of {' '.join(FORMATS)}.")
     trace = load(options.model, **options.loading()).explain(from_argument(options.text))
-    chosen = [each for each in trace.maps if options.kind in (None, each.kind)]
-    chosen = [each for each in chosen if not options.layers or each.layer in options.layers]
+    chosen = trace.maps_in(options.layers, options.kind)
     if not chosen:
         raise UserError(f"The model has no such layer. It has: {', '.join(each.title for each in trace.maps)}.")
 

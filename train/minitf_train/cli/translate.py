@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -11,7 +10,7 @@ from itertools import chain
 
 from minitf_hub.console import say, stop_requests
 from minitf_hub.errors import UserError
-from minitf_hub.formats.document import Document
+from minitf_hub.formats.document import Document, Hidden
 from minitf_hub.formats.output import create, write_new
 from minitf_hub.formats.registry import refuse_structure, translator_for
 from minitf_hub.formats.text_files import arriving_lines, check_lines, read_bytes, read_text, split_lines, unpacked_name
@@ -97,7 +96,7 @@ class Session:
 
 
 def without_stand_ins(text: str) -> str:
-    return re.sub(r"\{x[0-9a-f]{8}-\d+\}", "…", strip_markup(text)[0])
+    return Hidden.ANY_WORD.sub("…", strip_markup(text)[0])
 
 
 def in_chunks(texts: list[str]) -> Iterator[list[str]]:

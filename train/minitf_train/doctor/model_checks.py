@@ -34,13 +34,13 @@ def silenced(model: PreTrainedModel, *names: str) -> Iterator[None]:
 
 
 @torch.no_grad()
-def logits_move(model: PreTrainedModel, name: str, changed_from: int, watched: slice) -> float:
-    """How far the `watched` logits move when the tokens of one input change. Rounding counts as 0."""
+def logits_move(model: PreTrainedModel, name: str, first: int) -> float:
+    """How far the `first` few logits move when the later tokens of one input change. Rounding counts as 0."""
     inputs = random_inputs(model.config, model.device)
     changed = inputs[name].clone()
-    changed[:, changed_from:] = (changed[:, changed_from:] == 0).long()
+    changed[:, first:] = (changed[:, first:] == 0).long()
     before, after = (
-        model.eval()(**inputs | {name: ids}, use_cache=False).logits[:, watched] for ids in (inputs[name], changed)
+        model.eval()(**inputs | {name: ids}, use_cache=False).logits[:, :first] for ids in (inputs[name], changed)
     )
     moved = (before - after).abs().max().item()
     return moved if moved > 1e-5 * max(1, before.abs().max().item()) else 0.0
@@ -50,10 +50,10 @@ def check_causality(model: PreTrainedModel) -> Iterator[Finding]:
     """A model that can see the next token learns to copy it: its loss is excellent, and it can't generate."""
     *_, (name, ids) = random_inputs(model.config, model.device).items()
     half = ids.shape[1] // 2
-    if not half or not (moved := logits_move(model, name, half, slice(half))):
+    if not half or not (moved := logits_move(model, name, half)):
         return
     with silenced(model, "cross_attn"):
-        is_in_self_attention = logits_move(model, name, half, slice(half))
+        is_in_self_attention = logits_move(model, name, half)
     cause = "an edit to the model: the mask isn't made, or is made and never added to the scores."
     place = "`causal_mask` in masks.py, and at `mask` in attention.py"
     if not is_in_self_attention:

@@ -74,12 +74,8 @@ def verdicts_over_seeds(groups: Sequence[Group]) -> list[str]:
 
 
 def verdict(baseline: Group, other: Group, chance: float) -> str:
-    if (
-        len(
-            {run.results["data"].get("test_sha256") for group in (baseline, other) for run in group.runs if run.results}
-        )
-        > 1
-    ):
+    runs = (*baseline.runs, *other.runs)
+    if len({run.results["data"].get("test_sha256") for run in runs if run.results}) > 1:
         return (
             f"{other.name} and {baseline.name} held out different data, so their scores don't compare. Give both the "
             "same --valid and --test."
