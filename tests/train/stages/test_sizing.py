@@ -62,6 +62,20 @@ def test_a_used_up_corpus_gets_width_weight_decay_and_embedding_dropout_before_d
     assert fitted("--model.dropout 0", machine(36_000)).optim.embedding_dropout == 0
 
 
+def test_a_model_too_small_to_memorise_its_corpus_gets_less_weight_decay():
+    def decay(layers):
+        shape = f"--model.hidden-size 128 --model.encoder-layers {layers} --model.decoder-layers {layers}"
+        return fitted(f"--epochs 4 {shape}", speed=None, pairs=100_000).optim.weight_decay
+
+    assert decay(1) == pytest.approx(decay(4) / 2, rel=0.05)
+    assert decay(4) == decay(8)
+
+
+def test_the_same_time_buys_a_narrower_model_where_the_corpus_is_not_used_up():
+    small, large = (fitted("--minutes 10", machine(28_000), pairs) for pairs in (55_000, 500_000))
+    assert (small.model.hidden_size, large.model.hidden_size) == (192, 128)
+
+
 def test_an_explicit_setting_always_wins():
     flags = "--model.hidden-size 40 --model.intermediate-size 50 --model.dropout 0 --batch.tokens 99 "
     recipe = fitted(flags + "--optim.learning-rate 0.1 --optim.weight-decay 0", speed=machine(1), pairs=100)

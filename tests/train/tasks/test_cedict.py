@@ -9,7 +9,7 @@ import pytest
 from minitf_hub import load
 from minitf_hub.corpus.pairs import Pair
 from minitf_train.data.vocabulary import train_tokenizer
-from minitf_train.tasks.translation.augment import extra_pairs, marked_variants
+from minitf_train.tasks.translation.augment import extra_pairs, joined, marked_variants
 from minitf_train.tasks.translation.cedict import build_dictionary
 from minitf_train.tasks.translation.links import link_pairs
 
@@ -113,7 +113,8 @@ def test_extra_pairs_have_the_same_new_digits_and_names_on_both_sides_and_labels
     tokenizer = train_tokenizer(*zip(*toy_pairs(), strict=True), ("zh", "en"), (400, 400), marks=True)
     tokenizer.dictionary = build_dictionary(["保存书"] * 9, ["keep the book"] * 9)
     rng = random.Random(0)
-    digits, names, quantities, labels = extra_pairs(link_pairs(pairs, tokenizer, rng), tokenizer, len(pairs), rng)
+    linked = link_pairs(pairs, tokenizer, rng)
+    digits, names, quantities, _, labels = extra_pairs(linked, tokenizer, len(pairs), rng)
     for pair in digits.pairs:
         books, distance = re.fullmatch(r"Ann买(\d+)本书，走(\d+)公里。", pair.source).groups()
         assert pair.target == f"Ann buys {books} books and walks {distance} km."
@@ -123,6 +124,21 @@ def test_extra_pairs_have_the_same_new_digits_and_names_on_both_sides_and_labels
         re.search(f"walks {pair.source[-2]}\\.$", pair.target) and "ⓠ" in pair.source for pair in quantities.pairs
     )
     assert [pair[:2] for pair in labels.pairs] == [("书", "Book"), ("保存", "Save")]
+
+
+def test_joined_statements_read_as_one_sentence_and_their_links_follow_their_words():
+    texts = [("他买书。", "He buys the book."), ("我走5公里。", "I walk 5 km."), ("Ann买书。", "Ann buys the book.")]
+    tokenizer = train_tokenizer(*zip(*toy_pairs(), strict=True), ("zh", "en"), (400, 400), marks=True)
+    tokenizer.dictionary = build_dictionary(["保存"] * 9, ["keep"] * 9)
+    he, i, ann = link_pairs([Pair(*each, "", 1) for each in texts], tokenizer, random.Random(0))
+    lower_case = {"he", "i", "the"}
+
+    assert joined(i, he, lower_case).pair[:2] == ("我走5公里，他买书。", "I walk 5 km, he buys the book.")
+    assert joined(he, i, lower_case).pair.target == "He buys the book, I walk 5 km."
+    both = joined(i, ann, lower_case)
+    assert both.pair.target == "I walk 5 km, Ann buys the book."
+    linked = {tuple(both.pair[side][slice(*link.places[side])] for side in (0, 1)) for link in both.needed + both.spare}
+    assert {("5公里", "5 km"), ("Ann", "Ann"), ("书", "book")} <= linked
 
 
 def test_with_a_dictionary_a_source_token_of_several_characters_is_a_word():

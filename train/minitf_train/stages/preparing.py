@@ -1,5 +1,8 @@
 """The stages before there is a model: the base model, the tokenizer, the examples and the run's size."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -60,6 +63,19 @@ def identity_of(data: Data, base: SavedModel | None) -> dict[str, str]:
     return data.identity | ({"from": weights_digest(base.model)} if base else {})
 
 
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """A corpus makes millions of small objects, and Python would search them all for cycles again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@without_garbage_collection()
 def get_tokenizer(
     task: Task, request: Recipe, data: Data, base: SavedModel | None, stored: StoredRun | None, folder: Path
 ) -> PreTrainedTokenizerFast:
@@ -72,6 +88,7 @@ def get_tokenizer(
     return tokenizer
 
 
+@without_garbage_collection()
 def encode(
     task: Task, request: Recipe, data: Data, tokenizer: PreTrainedTokenizerFast, base: SavedModel | None, folder: Path
 ) -> Encoded:

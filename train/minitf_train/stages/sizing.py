@@ -27,19 +27,33 @@ DROPOUTS = ("dropout", "attention_dropout")
 
 
 class Rule(NamedTuple):
-    """What differs between the tasks. The tables go from epochs to shares."""
+    """What differs between the tasks. In each table, a value holds from its key upwards."""
 
-    tokens_seen_per_parameter: float  # with fewer, a narrower model gets further in the same time
-    dropout: dict[int, float]
-    embedding_dropout: dict[int, float]
+    # By the corpus's tokens for each parameter. Where they are many, the model can't memorise them.
+    tokens_seen_per_parameter: dict[int, float]  # with fewer, a narrower model gets further in the same time
     # Weight decay forgets a batch over 1 / (rate * decay) steps. Less than an epoch stops memorising at no cost in
     # speed, but a run of many short epochs has to remember for longer to learn at all.
-    memory_in_epochs: float
+    memory_in_epochs: dict[int, float]
     memory_as_share_of_run: float
+    # By the run's epochs.
+    dropout: dict[int, float]
+    embedding_dropout: dict[int, float]
 
 
-TRANSLATING = Rule(4, {0: 0.0, 25: 0.1, 50: 0.2, 100: 0.3}, {0: 0.0, 4: 0.1, 10: 0.2}, 0.55, 0.055)
-WRITING = Rule(8, {0: 0.0, 12: 0.1, 40: 0.2, 100: 0.3}, {0: 0.0}, 2 / 3, 0.07)
+TRANSLATING = Rule(
+    tokens_seen_per_parameter={0: 4, 1: 5, 2: 6},
+    memory_in_epochs={0: 0.55, 2: 1.1},
+    memory_as_share_of_run=0.055,
+    dropout={0: 0.0, 25: 0.1, 50: 0.2, 100: 0.3},
+    embedding_dropout={0: 0.0, 4: 0.1, 10: 0.2},
+)
+WRITING = Rule(
+    tokens_seen_per_parameter={0: 8},
+    memory_in_epochs={0: 2 / 3},
+    memory_as_share_of_run=0.07,
+    dropout={0: 0.0, 12: 0.1, 40: 0.2, 100: 0.3},
+    embedding_dropout={0: 0.0},
+)
 RULES = {"translate": TRANSLATING, "lm": WRITING, "instruct": WRITING, "seq2seq": WRITING}
 
 
@@ -75,18 +89,19 @@ def resolve(
     seen = None
     for width in wider:
         candidate = with_width(recipe, task, width, corpus_tokens)
-        parameters = block_parameters(make_config(task.config_class, candidate.model))
+        parameters = block_parameters(candidate, task)
         if parameters > PARAMETERS_PER_CORPUS_TOKEN * corpus_tokens:
             break
         tokens = tokens_seen(candidate)
-        if tokens < RULES[recipe.task].tokens_seen_per_parameter * parameters:
+        if tokens < look_up(RULES[recipe.task].tokens_seen_per_parameter, corpus_tokens / parameters) * parameters:
             break
         chosen = candidate
         seen = tokens
 
     if None in (chosen.model.dropout, chosen.optim.weight_decay, *vars(chosen.checks).values()):
         seen = seen or tokens_seen(chosen)
-        chosen = with_validation(with_regularisation(chosen, seen / corpus_tokens, corpus_tokens), seen, valid_tokens)
+        chosen = with_regularisation(chosen, task, seen / corpus_tokens, corpus_tokens)
+        chosen = with_validation(chosen, seen, valid_tokens)
     chosen = fill(chosen, {"compile": (chosen.minutes or 0) >= COMPILE_FROM_MINUTES and not chosen.from_})
     return fill(chosen, settings_of(make_config(task.config_class, chosen.model)))  # the config's own defaults
 
@@ -137,14 +152,16 @@ def shape(model: Model, width: int) -> tuple[int, int]:
     return width, min(fitting, key=lambda heads: abs(heads - usual), default=usual)
 
 
-def block_parameters(config: MiniTFBaseConfig) -> int:
+def block_parameters(recipe: Recipe, task: Task) -> int:
+    config = make_config(task.config_class, recipe.model)
     depths = {name: vars(config).get(name, 0) for name in PARAMETERS_PER_SQUARED_WIDTH}
     return sum(PARAMETERS_PER_SQUARED_WIDTH[name] * depth for name, depth in depths.items()) * config.hidden_size**2
 
 
-def with_regularisation(recipe: ResolvedRecipe, epochs: float, corpus_tokens: int) -> ResolvedRecipe:
+def with_regularisation(recipe: ResolvedRecipe, task: Task, epochs: float, corpus_tokens: int) -> ResolvedRecipe:
     rule = RULES[recipe.task]
-    memory_epochs = max(rule.memory_in_epochs, rule.memory_as_share_of_run * epochs)
+    least_memory = look_up(rule.memory_in_epochs, corpus_tokens / block_parameters(recipe, task))
+    memory_epochs = max(least_memory, rule.memory_as_share_of_run * epochs)
     memory_steps = memory_epochs * corpus_tokens / recipe.batch.tokens
     decay = min(1.5, 1 / (recipe.optim.learning_rate * memory_steps))
     settings = {
@@ -155,8 +172,8 @@ def with_regularisation(recipe: ResolvedRecipe, epochs: float, corpus_tokens: in
     return fill(recipe, settings)
 
 
-def look_up(shares: dict[int, float], epochs: float) -> float:
-    return max(share for least, share in shares.items() if epochs >= least)
+def look_up(table: dict[int, float], key: float) -> float:
+    return max(value for least, value in table.items() if key >= least)
 
 
 def with_validation(recipe: ResolvedRecipe, tokens_seen: float, valid_tokens: int) -> ResolvedRecipe:

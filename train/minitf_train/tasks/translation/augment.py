@@ -1,7 +1,7 @@
 """Pairs that are made from the corpus's own, to teach what it shows too seldom.
 
 Variants with marks teach a translator to place what must be kept. Extra pairs teach it to copy digits and names when it
-has no marks, as in a plain `generate`, and to leave a label as a phrase.
+has no marks, as in a plain `generate`, to leave a label as a phrase, and to translate a sentence of several clauses.
 """
 
 import random
@@ -25,16 +25,19 @@ from modeling_minitf.text_protected import QUANTITIES
 
 WITHOUT_A_STOP = 0.2  # of the variants
 # Extra pairs in an epoch, for each pair of the corpus.
-WITH_DIGITS, WITH_NAMES, WITH_QUANTITIES, PHRASES, LABELS = 0.08, 0.04, 0.03, 0.05, 0.1
+WITH_DIGITS, WITH_NAMES, WITH_QUANTITIES, JOINED, PHRASES, LABELS = 0.08, 0.04, 0.03, 0.08, 0.05, 0.1
+MARKED_WHEN_JOINED = 0.6  # of the spare links, since general text has many words that the corpus lacks
 EPOCHS_OF_FRESH_PAIRS = 10
 MOST_EXTRAS = 50_000  # of each sort
 
 FINAL_STOP = regex.compile(r"(?<![.。])[.。]$")
+COMMA_FOR = {"。": "，", ".": ", "}
 WHOLE_NUMBER = regex.compile(
     rf"(?<![\d.,:])\d+(?![.,:]?\d|st|nd|rd|th)|(?:{NUMERAL}|兩)+|\b(?:{'|'.join(CARDINALS[2:])})\b", regex.I
 )
 IS_SCALED = regex.compile(rf"hundred|thousand|illion|{NUMERAL}成")
 LATIN_WORD = regex.compile(r"\b[A-Za-z]{3,8}\b")
+WORD = regex.compile(r"\p{L}+")
 WEEKDAY = regex.compile(r"[A-Z][a-z]+day")
 
 Swap = tuple[tuple[Place, Place], tuple[str, str]]  # on each side a place, and the text that goes there
@@ -114,11 +117,19 @@ def extra_pairs(
     def with_quantities(each: Linked) -> Pair:
         return with_marks(each.pair, list({*each.needed, *links_of(each, QUANTITIES)}), tokenizer, rng)
 
+    def with_second_clause(each: Linked) -> Pair:
+        both = joined(each, rng.choice(statements), lower_case)
+        chosen = [recast(link, both.pair, rng) for link in both.spare if rng.random() < MARKED_WHEN_JOINED]
+        return with_marks(both.pair, both.needed + chosen, tokenizer, rng)
+
     words = sorted({word for each in linked for word in LATIN_WORD.findall(each.pair.target)})
+    statements = [each for each in linked if all(map(FINAL_STOP.search, each.pair[:2]))]
+    lower_case = {word for each in statements for word in WORD.findall(" ".join(each.pair[:2])) if word.islower()}
     extras = [
         fresh(WITH_DIGITS, [each for each in linked if whole_numbers(each)], with_digits),
         fresh(WITH_NAMES, [each for each in linked if links_of(each, ("proper", "name"))], with_names),
         fresh(WITH_QUANTITIES, [each for each in linked if links_of(each, QUANTITIES[1:])], with_quantities),
+        fresh(JOINED, statements, with_second_clause),
     ]
     if tokenizer.dictionary:
         extras.append(fixed(PHRASES, list({each.source: each for pair in linked for each in phrases(pair)}.values())))
@@ -157,6 +168,32 @@ def random_name(rng: random.Random, words: Sequence[str]) -> str:
     syllables = (rng.choice("bcdfghjklmnprstvwxyz") + rng.choice("aeiou") for _ in range(rng.randint(1, 3)))
     name = "".join(syllables) + rng.choice(["", *"lmnrstx"])
     return name.upper() if rng.random() < 0.2 else name.capitalize()
+
+
+def joined(first: Linked, second: Linked, lower_case: set[str]) -> Linked:
+    """Two statements as the clauses of one sentence."""
+    starts = [text[:-1] + COMMA_FOR[text[-1]] for text in first.pair[:2]]
+    ends = [as_clause(text, lower_case) for text in second.pair[:2]]
+
+    def moved(link: Link) -> Link:
+        source, target = (
+            (start + len(before), end + len(before)) for (start, end), before in zip(link.places, starts, strict=True)
+        )
+        return link._replace(places=(source, target))
+
+    return first._replace(
+        pair=first.pair._replace(source=starts[SOURCE] + ends[SOURCE], target=starts[TARGET] + ends[TARGET]),
+        needed=first.needed + [moved(link) for link in second.needed],
+        spare=first.spare + [moved(link) for link in second.spare],
+    )
+
+
+def as_clause(sentence: str, lower_case: set[str]) -> str:
+    """A first word loses its capital if the corpus also has it without one, which spares names and "I"."""
+    word = WORD.match(sentence)
+    if word and word[0] != "I" and word[0].istitle() and word[0].lower() in lower_case:
+        return sentence[0].lower() + sentence[1:]
+    return sentence
 
 
 def phrases(linked: Linked) -> Iterator[Pair]:
