@@ -52,7 +52,10 @@ def fill(output: str, spans: Sequence[Span], dictionary: Dictionary | None, engl
         article = f"{match['article']} " if match["article"] else ""
         if (span := waiting.pop(match["mark"], None)) is None:
             return article
-        text = with_ending(span, match["ending"] or "", dictionary)
+        ending = match["ending"] or ""
+        if english and article and span.kind == "noun" and ending == "s":  # "a ①s"
+            ending = ""
+        text = with_ending(span, ending, dictionary)
         begins_sentence = regex.fullmatch(r'["“‘(\s]*', output[: match.start("mark")])
         if begins_sentence and (span.facts or not span.required):
             text = text[:1].upper() + text[1:]
