@@ -6,6 +6,7 @@ import sys
 import tempfile
 import venv
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,10 @@ def environment(folder: Path) -> Path:
     return python
 
 
+def no_scores(sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
+    return [[0.0] * len(target) for target in targets]  # they only place tags, which BLEU doesn't depend on
+
+
 def train_joey(
     python: Path, ours: Prepared, minutes: float, rate: float, decay: float, held_out: dict[str, Sequence[Pair]]
 ) -> tuple[dict[str, list[str]], float]:
@@ -44,10 +49,12 @@ def train_joey(
         return [[Hypothesis([eos], 0)] for _ in batch]
 
     for name, pairs in held_out.items():
-        translate([pair.source for pair in pairs], tokenizer, partial(note, asked[name]))
+        translate([pair.source for pair in pairs], tokenizer, partial(note, asked[name]), no_scores)
 
     with tempfile.TemporaryDirectory() as scratch:
-        rows = [ours.encoded.train.collate(np.array([row])) for row in range(len(ours.encoded.train.starts))]
+        train = ours.encoded.train
+        [epoch] = train.batches(replace(ours.recipe.batch, pairs=len(train)), np.random.default_rng(0))
+        rows = [train.collate(np.array([row])) for row in epoch]
         files = {
             f"train.{side}": [row[key][0].tolist() for row in rows]
             for side, key in (("src", "input_ids"), ("trg", "labels"))
@@ -72,14 +79,11 @@ def train_joey(
     def look_up(batch: list[list[int]]) -> list[list[Hypothesis]]:
         return [[Hypothesis(answers.get(tuple(ids), [eos]), 0)] for ids in batch]
 
-    def no_scores(sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
-        return [[0.0] * len(target) for target in targets]  # they only place tags, which BLEU doesn't depend on
-
     texts = {
         name: [t.text for t in translate([p.source for p in pairs], tokenizer, look_up, no_scores)]
         for name, pairs in held_out.items()
     }
-    return texts, result["tokens"] / int(ours.encoded.train.lengths[:, 1].sum())
+    return texts, result["tokens"] / int(train.lengths[epoch, 1].sum())
 
 
 def settings(ours: Prepared, rate: float, decay: float, folder: str) -> dict[str, Any]:

@@ -98,7 +98,7 @@ def train_marian(ours: Prepared, minutes: float, rate: float, decay: float) -> t
     accelerator = start_accelerator("auto")
     torch.manual_seed(recipe.seed)
     model = marian_like(config_of(ours)).to(accelerator.device)
-    model.generation_config = TranslationTask().generation_config(recipe, model.config, None)
+    model.generation_config = TranslationTask().generation_config(recipe, model.config, ours.tokenizer, None)
     use_fastest_attention(model, ours.encoded.train, accelerator.mixed_precision)
     optimizer = make_optimizer(model, optim, accelerator.mixed_precision)
     state = prepare_distributed(accelerator, model, optimizer, optim.clip_norm)

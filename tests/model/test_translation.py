@@ -144,8 +144,10 @@ def test_a_rare_word_gets_its_dictionary_meaning_in_the_form_that_the_model_asks
     tokenizer = deepcopy(tokenizer_for(True))
     words = {"鸵鸟": "n:ostrich", "参与": "v:take part/n:participation", "我": "n:me", "鸟": "n:bird"}
     tokenizer.dictionary = Dictionary(
-        "", words, {"我": 99}, {"v:take": "takes took taken taking"}, {"克": "ke", "斯": "si"}
+        "", words, {"我": 99}, {"v:take": "takes took taken taking", "n:ostrich": "ostriches"}, {"克": "ke", "斯": "si"}
     )
+    for written, expected in (("My ①s.", "My ostriches."), ("I have a ①s.", "I have an ostrich.")):
+        assert translated("我鸵鸟。", {"我ⓦ①。": [written]}, tokenizer=tokenizer).text == expected
     answers = {"我ⓥ①ⓦ②。": ["I ①ed in a ②."], "ⓦ①找ⓧ②。": ["① seeks ②."]}
     assert translated("我參與鴕鳥。", answers, tokenizer=tokenizer).text == "I took part in an ostrich."
     assert translated("鸵鸟找斯克。", answers, tokenizer=tokenizer).text == "Ostrich seeks Sike."
