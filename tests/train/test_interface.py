@@ -56,7 +56,7 @@ def test_a_translations_score_rests_on_the_geometric_mean_of_its_tokens_probabil
         chosen = translation.decoded[0].chosen
         batch = {**translator.tokenizer(text, return_tensors="pt"), "labels": torch.tensor([chosen.ids])}
         probability = math.exp(chosen.log_probability)
-    assert probability == pytest.approx(math.exp(-translator.model(**batch).loss.item()), abs=1e-3)
+        assert probability == pytest.approx(math.exp(-translator.model(**batch).loss.item()), abs=1e-3)
     assert translator.translate(texts[0])[0].text == "The teachers buy the fish tomorrow."
 
 
