@@ -19,7 +19,7 @@ import torch
 import transformers
 import tyro
 
-from benchmarks.running import print_table, take_turns
+from benchmarks.running import beside_floor, print_table, take_turns
 from minitf_hub import load
 from minitf_hub.corpus.pairs import Hints, Pair, read_corpus
 from minitf_hub.formats.output import write_tsv
@@ -65,7 +65,7 @@ def main(model: str, test: Path, original: str, rounds: int = 1, only: str = "")
                 if only in name:
                     seconds, least = take_turns([job, floor], SMALL_ROUNDS if is_small else rounds, warm_up=is_small)
                     row = rows.setdefault(name, {"what": name, "floor": floor_name, **dict.fromkeys(SIZES, "")})
-                    row[size] = f"{seconds:.2f} s, {seconds / least:.1f} times"
+                    row[size] = beside_floor(seconds, least)
     print_table(list(rows.values()))
 
 

@@ -6,7 +6,6 @@ import sys
 import tempfile
 import venv
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.marian import LABEL_SMOOTHING, config_of, plain_width
+from benchmarks.marian import LABEL_SMOOTHING, SortedPairs, config_of, plain_width
 from minitf_hub.corpus.pairs import Pair
 from minitf_train.stages.preparing import Prepared
+from minitf_train.tasks.translation.pair_dataset import SOURCE, TARGET
 from modeling_minitf.text_translation import Hypothesis, translate
 
 REQUIREMENTS = ("joeynmt==2.3.0", "importlib_metadata==7.1.0", "sentencepiece==0.2.0")
@@ -52,18 +52,13 @@ def train_joey(
         translate([pair.source for pair in pairs], tokenizer, partial(note, asked[name]), no_scores)
 
     with tempfile.TemporaryDirectory() as scratch:
-        train = ours.encoded.train
-        [epoch] = train.batches(replace(ours.recipe.batch, pairs=len(train)), np.random.default_rng(0))
-        rows = [train.collate(np.array([row])) for row in epoch]
-        files = {
-            f"train.{side}": [row[key][0].tolist() for row in rows]
-            for side, key in (("src", "input_ids"), ("trg", "labels"))
-        }
-        files |= {f"{name}.{side}": rows for name, rows in asked.items() for side in ("src", "trg")}
+        train = SortedPairs.of(ours.encoded.train)
+        epoch = train.epoch(ours.recipe.batch, np.random.default_rng(0))
+        files = {"train.src": train.sentences(epoch, SOURCE), "train.trg": train.sentences(epoch, TARGET)}
+        for name, rows in asked.items():
+            files[f"{name}.src"] = files[f"{name}.trg"] = [ids[:-1] for ids in rows]  # JoeyNMT adds its own <eos>
         for name, rows in files.items():
-            Path(scratch, name).write_text(
-                "".join(" ".join(map(str, ids[:-1])) + "\n" for ids in rows), encoding="utf-8"
-            )
+            Path(scratch, name).write_text("".join(" ".join(map(str, ids)) + "\n" for ids in rows), encoding="utf-8")
         Path(scratch, "config.json").write_text(json.dumps(settings(ours, rate, decay, scratch)), encoding="utf-8")
         subprocess.run(
             [python, "-P", Path(__file__).with_name("joey_driver.py"), scratch, str(60 * minutes)], check=True
@@ -83,7 +78,7 @@ def train_joey(
         name: [t.text for t in translate([p.source for p in pairs], tokenizer, look_up, no_scores)]
         for name, pairs in held_out.items()
     }
-    return texts, result["tokens"] / int(train.lengths[epoch, 1].sum())
+    return texts, result["tokens"] / int(train.lengths[epoch, TARGET].sum())
 
 
 def settings(ours: Prepared, rate: float, decay: float, folder: str) -> dict[str, Any]:

@@ -49,9 +49,12 @@ class SortedPairs(PairDataset):
     def of(cls, pairs: Dataset) -> "SortedPairs":
         return cls(**{field.name: getattr(pairs, field.name) for field in fields(cls)})
 
+    def epoch(self, batch: ResolvedBatch, rng: np.random.Generator) -> np.ndarray:
+        """The pairs that one epoch of ours would show, in its order."""
+        return np.concatenate(super().batches(replace(batch, pairs=len(self)), rng))
+
     def batches(self, batch: ResolvedBatch, rng: np.random.Generator) -> list[np.ndarray]:
-        order = np.concatenate(super().batches(replace(batch, pairs=len(self)), rng))
-        return batches_by_length(self.lengths, order, batch.tokens, rng)
+        return batches_by_length(self.lengths, self.epoch(batch, rng), batch.tokens, rng)
 
     def collate(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
         inputs = {name: ids for name, ids in super().collate(rows).items() if not name.endswith("position_ids")}

@@ -71,6 +71,10 @@ def take_turns(jobs: list[Callable[[], object]], rounds: int, warm_up: bool = Tr
     return [median(column) for column in zip(*timings[warm_up:], strict=True)]
 
 
+def beside_floor(seconds: float, least: float) -> str:
+    return f"{seconds:.2f} s, {seconds / least:.1f} times"
+
+
 def print_table(rows: Sequence[dict[str, object]]) -> None:
     """As Markdown, ready for the docs."""
     for cells in (rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)):

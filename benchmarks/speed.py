@@ -10,8 +10,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from transformers import PreTrainedModel
 
 from benchmarks.marian import SortedPairs, config_of, marian_like
+from benchmarks.preparing import prepared_like, take_steps
 from benchmarks.running import print_table, take_turns
-from benchmarks.translators import prepared_like
 from minitf_hub.inference.torch_engine import on_device
 from minitf_hub.store.saved_model import SavedModel
 from minitf_train.data.batches import Dataset
@@ -19,7 +19,6 @@ from minitf_train.data.packing import count_examples
 from minitf_train.data.sampler import BatchSampler
 from minitf_train.distributed.devices import start_accelerator
 from minitf_train.distributed.processes import prepare_distributed
-from minitf_train.loop import train_step
 from minitf_train.optim import make_optimizer
 from minitf_train.progress import Schedule
 from minitf_train.recipes.schema import ResolvedOptim
@@ -87,8 +86,7 @@ class Trainer:
         self.pairs = sum(map(count_examples, self.batches))
 
     def run(self) -> None:
-        for rows in self.batches:
-            train_step(self.accelerator, self.state, self.dataset, rows, self.recipe, rate=1e-3)
+        take_steps(self.accelerator, self.state, self.dataset, self.batches, self.recipe)
 
 
 def decoder(model: PreTrainedModel, prepared: Prepared, beams: int) -> Callable[[], object]:

@@ -1,7 +1,7 @@
 """The stages of a translator's run beside their floors: the set-up, the final scoring, and the steps of a LoRA run."""
 
-import tempfile
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -11,20 +11,20 @@ from accelerate import Accelerator
 from peft import LoraConfig, get_peft_model
 from transformers import DataCollatorForSeq2Seq
 
-from benchmarks.running import print_table, take_turns
+from benchmarks.preparing import prepared_for, scratch_run, take_steps
+from benchmarks.running import beside_floor, print_table, take_turns
 from minitf_hub import load
 from minitf_hub.corpus.pairs import Hints, read_corpus
 from minitf_train.data.packing import count_examples
 from minitf_train.data.sampler import BatchSampler
 from minitf_train.data.vocabulary import train_tokenizer
 from minitf_train.distributed.devices import start_accelerator
-from minitf_train.folder import CHECKPOINT, METRICS_FILE
-from minitf_train.loop import train_step
+from minitf_train.folder import METRICS_FILE
 from minitf_train.recipes.request import load_recipe, requested_recipe
 from minitf_train.recipes.schema import Recipe
 from minitf_train.stages.preparing import Prepared
 from minitf_train.tasks.translation.translation_task import TranslationTask
-from minitf_train.trainer import build, finish, prepare
+from minitf_train.trainer import build, finish
 
 TASK = TranslationTask()
 STEPS = 15  # in a turn
@@ -36,23 +36,15 @@ Row = dict[str, object]
 def main(run: Path, data: Path) -> None:
     """`run` is a finished run, whose recipe and weights are used. `data` is pairs to fine-tune it on."""
     accelerator = start_accelerator("auto")
-    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-        recipe = load_recipe(run / "recipe.toml")
-        prepared, set_up = time_set_up(accelerator, recipe, Path(first))
-        scoring = time_scoring(accelerator, prepared, run, Path(first))
-        print_table([set_up, scoring, time_lora(accelerator, run, data, Path(second))])
+    prepared, set_up = time_set_up(load_recipe(run / "recipe.toml"))
+    print_table([set_up, time_scoring(accelerator, prepared, run), time_lora(accelerator, run, data)])
 
 
 def row(name: str, floor: str, seconds: float, least: float) -> Row:
-    return {"what": name, "floor": floor, "time": f"{seconds:.2f} s, {seconds / least:.1f} times"}
+    return {"what": name, "floor": floor, "time": beside_floor(seconds, least)}
 
 
-def prepare_in(folder: Path, accelerator: Accelerator, recipe: Recipe) -> Prepared:
-    (folder / CHECKPOINT).mkdir()
-    return prepare(accelerator, TASK, recipe, folder)
-
-
-def time_set_up(accelerator: Accelerator, recipe: Recipe, folder: Path) -> tuple[Prepared, Row]:
+def time_set_up(recipe: Recipe) -> tuple[Prepared, Row]:
     def tokenize() -> None:
         sources, targets = zip(*(pair[:2] for pair in read_corpus(recipe.data, Hints()).pairs), strict=True)
         sizes = recipe.vocabulary.source_size, recipe.vocabulary.target_size
@@ -60,12 +52,13 @@ def time_set_up(accelerator: Accelerator, recipe: Recipe, folder: Path) -> tuple
         tokenizer(list(sources), text_target=list(targets))
 
     results = []
-    seconds = take_turns([lambda: results.append(prepare_in(folder, accelerator, recipe)), tokenize], 1, warm_up=False)
+    seconds = take_turns([lambda: results.append(prepared_for(recipe)), tokenize], 1, warm_up=False)
     return results[0], row("A run's set-up", "reading, learning BPE and encoding", *seconds)
 
 
-def time_scoring(accelerator: Accelerator, prepared: Prepared, run: Path, folder: Path) -> Row:
+def time_scoring(accelerator: Accelerator, prepared: Prepared, run: Path) -> Row:
     translator = load(run)
+    folder = scratch_run()
     state = build(accelerator, TASK, prepared, folder)
     state.model.load_state_dict(translator.model.state_dict())
     state.best = state.weights()
@@ -75,17 +68,14 @@ def time_scoring(accelerator: Accelerator, prepared: Prepared, run: Path, folder
     return row("A run's final scoring", "`translate` of the held-out pairs", *take_turns(jobs, 1, warm_up=False))
 
 
-def time_lora(accelerator: Accelerator, run: Path, data: Path, folder: Path) -> Row:
+def time_lora(accelerator: Accelerator, run: Path, data: Path) -> Row:
     """Both take as many pairs a step, in the same precision. Neither rehearses, so that the pairs are alike."""
     _, recipe = requested_recipe(None, {"from": str(run), "lora": True, "data": [str(data)]}, False, None)
-    prepared = prepare_in(folder, accelerator, replace(recipe, rehearsal=0.0))
-    state = build(accelerator, TASK, prepared, folder)
+    prepared = prepared_for(replace(recipe, rehearsal=0.0))
+    state = build(accelerator, TASK, prepared, scratch_run())
     dataset = prepared.encoded.train
     our_batches = BatchSampler(dataset, prepared.recipe).epoch(0)[:STEPS]
-
-    def ours() -> None:
-        for rows in our_batches:
-            train_step(accelerator, state, dataset, rows, prepared.recipe, rate=1e-3)
+    ours = partial(take_steps, accelerator, state, dataset, our_batches, prepared.recipe)
 
     base = load(run)
     adapter = LoraConfig(task_type="SEQ_2_SEQ_LM", r=recipe.adapter.rank, target_modules="all-linear")

@@ -19,7 +19,8 @@ from minitf_train.recipes.schema import Split
 from modeling_minitf import MiniTFForCausalLM, MiniTFLMConfig
 
 SMALL = (
-    "--model.hidden-size 64 --model.dropout 0 --vocabulary.target-size 2000 --decoding.beams 1 --checks.validations 2"
+    "--model.hidden-size 64 --model.dropout 0 --vocabulary.target-size 2000 --decoding.beams 1 --checks.validations 2 "
+    "--no-marks --dictionary none"  # the model alone is compared
 )
 ADAMW = "--optim.name adamw --optim.learning-rate 0.01 --optim.weight-decay 0.01"
 RUNS = {

@@ -1,9 +1,6 @@
 """BLEU against minutes of training: MiniTF's recipes beside Marian and JoeyNMT, on the same data and decoding."""
 
-import atexit
 import json
-import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -12,16 +9,13 @@ import tyro
 
 from benchmarks import joey
 from benchmarks.marian import train_marian
+from benchmarks.preparing import prepared_like
 from benchmarks.running import evaluate, print_table, train
 from minitf_hub.corpus.pairs import Hints, Pair, read_corpus
 from minitf_hub.store.saved_model import SavedModel
-from minitf_train.distributed.devices import start_accelerator
-from minitf_train.folder import CHECKPOINT
 from minitf_train.recipes.request import load_recipe
-from minitf_train.stages.preparing import Prepared
 from minitf_train.tasks.translation.scoring import TranslationScores
 from minitf_train.tasks.translation.translation_task import TranslationTask
-from minitf_train.trainer import prepare
 
 Contestant = Literal["translate", "tutorial", "marian", "joeynmt"]
 NAMES = {"translate": "MiniTF `translate`", "tutorial": "MiniTF `tutorial`", "marian": "Marian", "joeynmt": "JoeyNMT"}
@@ -96,14 +90,6 @@ def run_rival(name: str, minutes: float, rate: float, decay: float, test: Path, 
             for split, pairs in held_out.items()
         }
     return {"width": ours.recipe.model.hidden_size, "rate": rate, "decay": decay, "epochs": epochs, **scores}
-
-
-def prepared_like(run: Path) -> Prepared:
-    """The splits, the tokenizer and the shape of a finished run."""
-    scratch = Path(tempfile.mkdtemp())  # it holds the tokens
-    atexit.register(shutil.rmtree, scratch)
-    (scratch / CHECKPOINT).mkdir()
-    return prepare(start_accelerator("auto"), TranslationTask(), load_recipe(run / "recipe.toml"), scratch)
 
 
 def as_row(point: dict[str, Any]) -> dict[str, object]:
