@@ -15,10 +15,12 @@ import torch
 
 from benchmarks.marian import LABEL_SMOOTHING, SortedPairs, config_of, plain_width
 from minitf_hub.corpus.pairs import Pair
+from minitf_train.distributed.devices import start_accelerator
 from minitf_train.stages.preparing import Prepared
 from minitf_train.tasks.translation.pair_dataset import SOURCE, TARGET
 from modeling_minitf.text_translation import Hypothesis, translate
 
+DRIVER = Path(__file__).with_name("joey_driver.py")
 REQUIREMENTS = ("joeynmt==2.3.0", "importlib_metadata==7.1.0", "sentencepiece==0.2.0")
 
 
@@ -60,9 +62,8 @@ def train_joey(
         for name, rows in files.items():
             Path(scratch, name).write_text("".join(" ".join(map(str, ids)) + "\n" for ids in rows), encoding="utf-8")
         Path(scratch, "config.json").write_text(json.dumps(settings(ours, rate, decay, scratch)), encoding="utf-8")
-        subprocess.run(
-            [python, "-P", Path(__file__).with_name("joey_driver.py"), scratch, str(60 * minutes)], check=True
-        )
+        precision = start_accelerator("auto").mixed_precision
+        subprocess.run([python, "-P", DRIVER, scratch, str(60 * minutes), precision], check=True)
         result = json.loads(Path(scratch, "result.json").read_bytes())
 
     answers = {

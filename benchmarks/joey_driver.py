@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+import torch
 from joeynmt.config import parse_global_args
 from joeynmt.prediction import predict, prepare
 from joeynmt.training import TrainManager
@@ -27,20 +28,29 @@ class ByTheClock:
         return {}
 
 
-def main(folder: Path, seconds: float) -> None:
+def main(folder: Path, seconds: float, precision: str) -> None:
     args = parse_global_args(json.loads((folder / "config.json").read_bytes()), rank=0, mode="train")
     model, train, valid, test = prepare(args, rank=0, mode="train")
-    shared = {"device": args.device, "n_gpu": args.n_gpu, "autocast": args.autocast, "num_workers": 0}
+    shared = {"device": args.device, "n_gpu": args.n_gpu, "num_workers": 0}
+    autocast = args.autocast | {"enabled": precision == "bf16", "dtype": torch.bfloat16}  # its config has no bf16
     trainer = TrainManager(
-        model=model, model_dir=folder, rank=0, seed=0, train_args=args.train, dev_args=args.test, **shared
+        model=model,
+        model_dir=folder,
+        rank=0,
+        seed=0,
+        train_args=args.train,
+        dev_args=args.test,
+        autocast=autocast,
+        **shared,
     )
     trainer.scheduler, trainer.scheduler_step_at = ByTheClock(trainer, args.train.learning_rate, seconds), "step"
     trainer.train_and_validate(train, valid)
     written = {
-        name: predict(model, data, args=args.test, **shared)[3] for name, data in (("valid", valid), ("test", test))
+        name: predict(model, data, args=args.test, autocast=args.autocast, **shared)[3]
+        for name, data in (("valid", valid), ("test", test))
     }
     (folder / "result.json").write_text(json.dumps({**written, "tokens": trainer.stats.total_tokens}), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), float(sys.argv[2]))
+    main(Path(sys.argv[1]), float(sys.argv[2]), sys.argv[3])

@@ -26,8 +26,10 @@ def test_without_a_compiler_the_run_goes_on(toy_file):
 
 
 @pytest.mark.slow
-def test_a_compiled_run_trains_the_same_model(toy_file):
+@pytest.mark.parametrize("dropout", [0, 0.1])
+def test_a_compiled_run_trains_the_same_model(toy_file, dropout):
+    flags = ("--data", toy_file, *SAME_BATCHES, "--model.dropout", dropout)
     for name in ("compile", "no-compile"):
-        run = in_process(*MINITF, "train", "--data", toy_file, "--output-dir", name, f"--{name}", *SAME_BATCHES)
+        run = in_process(*MINITF, "train", *flags, "--output-dir", name, f"--{name}")
         assert "without compiling" not in run.succeeded().err
     assert_same_within_rounding("compile", "no-compile")

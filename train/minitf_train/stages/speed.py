@@ -94,8 +94,9 @@ def compiled(
     say("Compiling the model, which takes a minute or two. --no-compile leaves this out.")
     blocks = [module for module in model.modules() if type(module).__name__ == "Block"]
     example = model_inputs(dataset, usual_batch(accelerator, dataset, recipe), accelerator.device)
+    options = {"fallback_random": accelerator.device.type == "cpu"}  # there, compiled dropout is slower than torch's
     for block in blocks:
-        block.forward = torch.compile(block.forward, dynamic=bool(recipe.batch.pairs))
+        block.forward = torch.compile(block.forward, dynamic=bool(recipe.batch.pairs), options=options)
     try:
         with accelerator.autocast():
             loss = model(**example).loss
