@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,8 @@ LLAMA3 |= dict(original_max_position_embeddings=48)
 )
 def test_an_imported_model_gives_the_originals_logits_and_greedy_tokens(kind, options):
     theirs = save_llama("original", kind, **options)
-    minitf("import", "original", "ours").succeeded()
+    report = minitf("import", "original", "ours").succeeded().out
+    assert re.search(r"The logits are (exactly|within [1-9]e-\d+ of) the original's", report)
     ours, ids = AutoModel.from_pretrained("ours"), tokens(2, 12)
     assert type(ours).__name__ == "MiniTFForCausalLM"
     assert_close(ours(ids).logits, theirs(ids).logits, atol=1e-4, rtol=0)

@@ -9,4 +9,6 @@ def run(options: Import) -> None:
     imported, difference = import_model(options.model, options.folder, options.target_lang)
     parameters = imported.model.num_parameters()
     print(f"Saved {parameters:,} parameters in {options.folder}.")
-    print(f"The logits are within {difference:.0e} of the original's.\nNext:\n  {first_use(options.folder)}")
+    agreement = f"within {difference:.0e} of" if difference else "exactly"
+    print(f"The logits are {agreement} the original's.")
+    print(f"Next:\n  {first_use(options.folder)}")
