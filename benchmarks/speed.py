@@ -15,7 +15,6 @@ from benchmarks.running import print_table, take_turns
 from minitf_hub.inference.torch_engine import on_device
 from minitf_hub.store.saved_model import SavedModel
 from minitf_train.data.batches import Dataset
-from minitf_train.data.packing import count_examples
 from minitf_train.data.sampler import BatchSampler
 from minitf_train.distributed.devices import start_accelerator
 from minitf_train.distributed.processes import prepare_distributed
@@ -27,10 +26,10 @@ from minitf_train.stages.speed import compose_embeddings, sample_softmax, use_fa
 from modeling_minitf import MiniTFForConditionalGeneration
 from modeling_minitf.text_translation import batches
 
-STEPS = 30  # in a turn
+STEPS = 10  # in a turn. Short turns keep the machine's drift out of the ratio.
 
 
-def main(run: Path, rounds: int = 5) -> None:
+def main(run: Path, rounds: int = 7) -> None:
     """`run` is a finished run, whose shape, data and optimizer are used. The rivals take turns, and medians count."""
     prepared = prepared_like(run)
     config = config_of(prepared)
@@ -83,7 +82,9 @@ class Trainer:
         sampler = BatchSampler(dataset, self.recipe)
         sample_softmax(model, Schedule(self.recipe, self.state.progress, sampler))
         self.batches = sampler.epoch(0)[:STEPS]
-        self.pairs = sum(map(count_examples, self.batches))
+        # Sorted batches differ tenfold in their number of pairs, so a few of them are better counted by their tokens.
+        tokens = sum(dataset.packing.lengths_in(rows).sum() for rows in self.batches)
+        self.pairs = tokens * len(dataset) / dataset.size()
 
     def run(self) -> None:
         take_steps(self.accelerator, self.state, self.dataset, self.batches, self.recipe)

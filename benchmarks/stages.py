@@ -1,5 +1,6 @@
 """The stages of a translator's run beside their floors: the set-up, the final scoring, and the steps of a LoRA run."""
 
+import shutil
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -15,6 +16,7 @@ from benchmarks.preparing import prepared_for, scratch_run, take_steps
 from benchmarks.running import beside_floor, print_table, take_turns
 from minitf_hub import load
 from minitf_hub.corpus.pairs import Hints, read_corpus
+from minitf_hub.store.layout import RECIPE_FILE
 from minitf_train.data.packing import count_examples
 from minitf_train.data.sampler import BatchSampler
 from minitf_train.data.vocabulary import train_tokenizer
@@ -62,7 +64,8 @@ def time_scoring(accelerator: Accelerator, prepared: Prepared, run: Path) -> Row
     state = build(accelerator, TASK, prepared, folder)
     state.model.load_state_dict(translator.model.state_dict())
     state.best = state.weights()
-    (folder / METRICS_FILE).write_bytes((run / METRICS_FILE).read_bytes())
+    for name in (RECIPE_FILE, METRICS_FILE):
+        shutil.copy(run / name, folder)
     sources = [pair.source for pair in chain(*prepared.encoded.held_out.values())]
     jobs = [lambda: finish(accelerator, TASK, prepared, state, folder, False), lambda: translator.translate(sources)]
     return row("A run's final scoring", "`translate` of the held-out pairs", *take_turns(jobs, 1, warm_up=False))

@@ -62,7 +62,7 @@ def run_ours(name: str, minutes: float, test: Path, folder: Path) -> dict[str, A
         "width": recipe.model.hidden_size,
         "rate": recipe.optim.learning_rate,
         "decay": recipe.optim.weight_decay,
-        "epochs": results["examples_seen"] / results["data"]["train"],
+        "pairs_seen": results["examples_seen"],
         "valid": results["valid"],
         "test": evaluate(run, [test]),
         **{key: results[key] for key in ("seconds", "gigabytes")},
@@ -79,17 +79,18 @@ def run_rival(name: str, minutes: float, rate: float, decay: float, test: Path, 
         model, state = train_marian(ours, minutes, rate, decay)
         loaded = SavedModel(model, ours.tokenizer, name, folder, None)
         scores = {split: TranslationTask().score(loaded, pairs)[0] for split, pairs in held_out.items()}
-        epochs = state.progress.examples_seen / len(ours.encoded.train)
+        pairs_seen = state.progress.examples_seen
     else:
         python = joey.environment(folder / "joeynmt-venv")
         texts, epochs = joey.train_joey(python, ours, minutes, rate, decay, held_out)
+        pairs_seen = round(epochs * len(ours.encoded.train))
         scores = {
             split: TranslationScores(keep_in_memory=True).compute(
                 predictions=texts[split], references=[pair.target for pair in pairs], language="en"
             )
             for split, pairs in held_out.items()
         }
-    return {"width": ours.recipe.model.hidden_size, "rate": rate, "decay": decay, "epochs": epochs, **scores}
+    return {"width": ours.recipe.model.hidden_size, "rate": rate, "decay": decay, "pairs_seen": pairs_seen, **scores}
 
 
 def as_row(point: dict[str, Any]) -> dict[str, object]:
@@ -99,7 +100,7 @@ def as_row(point: dict[str, Any]) -> dict[str, object]:
         "width": point["width"],
         "learning rate": f"{point['rate']:g}",
         "weight decay": f"{point['decay']:g}",
-        "epochs": f"{point['epochs']:.1f}",
+        "pairs seen": f"{point['pairs_seen']:,}",
         "validation BLEU": f"{point['valid']['bleu']:.1f}",
         "test BLEU": f"{point['test']['bleu']:.1f}",
         "test chrF": f"{point['test']['chrf']:.1f}",
