@@ -20,9 +20,10 @@ STUDENT |= {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 32}
 HELD_OUT = 1000  # the last sentences, which pretraining held out too
 
 
-def main(teacher: str, data: str = "tatoeba:zh", sentences: int = 10_000, passes: int = 2) -> None:
+def main(teacher: str, data: str = "tatoeba:en", sentences: int = 10_000, passes: int = 2) -> None:
     """`teacher` was pretrained on `data`. Both students start from the same weights, and get the same batches."""
-    loaded, documents = load_language_model(teacher, device="cpu"), Text([data], (), None, "data").spool
+    loaded = load_language_model(teacher, device="cpu")
+    documents = list(Text([data], (), None, "data").documents())
     tokenizer = loaded.tokenizer
     tokenizer.chat_template = BARE  # after an empty question, this gives <eos> sentence <eos>, as in pretraining
     turns = ([{"role": "user", "content": ""}, {"role": "assistant", "content": text}] for text in documents)
