@@ -14,7 +14,6 @@ from benchmarks.preparing import prepared_like, take_steps
 from benchmarks.running import print_table, take_turns
 from minitf_hub.inference.torch_engine import on_device
 from minitf_hub.store.saved_model import SavedModel
-from minitf_train.data.batches import Dataset
 from minitf_train.data.sampler import BatchSampler
 from minitf_train.distributed.devices import start_accelerator
 from minitf_train.distributed.processes import prepare_distributed
@@ -23,6 +22,7 @@ from minitf_train.progress import Schedule
 from minitf_train.recipes.schema import ResolvedOptim
 from minitf_train.stages.preparing import Prepared
 from minitf_train.stages.speed import compose_embeddings, sample_softmax, use_fastest_attention
+from minitf_train.tasks.translation.pair_dataset import PairDataset
 from modeling_minitf import MiniTFForConditionalGeneration
 from modeling_minitf.text_translation import batches
 
@@ -70,7 +70,7 @@ def row(name: str, ours: float, marian: float) -> dict[str, object]:
 class Trainer:
     """Takes the same steps each time that it runs, as the start of a real run would."""
 
-    def __init__(self, model: PreTrainedModel, prepared: Prepared, dataset: Dataset, optim: ResolvedOptim) -> None:
+    def __init__(self, model: PreTrainedModel, prepared: Prepared, dataset: PairDataset, optim: ResolvedOptim) -> None:
         self.accelerator = start_accelerator("auto")
         self.recipe = replace(prepared.recipe, optim=optim)
         self.dataset = dataset
