@@ -39,8 +39,8 @@ def no_scores(sources: list[list[int]], targets: list[list[int]]) -> list[list[f
 
 def train_joey(
     python: Path, ours: Prepared, minutes: float, rate: float, decay: float, held_out: dict[str, Sequence[Pair]]
-) -> tuple[dict[str, list[str]], float]:
-    """The translations of the `valid` and `test` pairs, and the epochs trained."""
+) -> tuple[dict[str, list[str]], int]:
+    """The translations of the `valid` and `test` pairs, and the pairs seen, as worked out from JoeyNMT's tokens."""
     tokenizer, eos = ours.tokenizer, ours.tokenizer.eos_token_id
 
     # A first pass collects the sentences that `translate` would send to a model, so that all rivals get the same.
@@ -79,7 +79,7 @@ def train_joey(
         name: [t.text for t in translate([p.source for p in pairs], tokenizer, look_up, no_scores)]
         for name, pairs in held_out.items()
     }
-    return texts, result["tokens"] / int(train.lengths[epoch, TARGET].sum())
+    return texts, round(result["tokens"] / train.lengths[epoch, TARGET].mean())
 
 
 def settings(ours: Prepared, rate: float, decay: float, folder: str) -> dict[str, Any]:

@@ -1,20 +1,18 @@
 """transformers' Marian as a rival: our data, tokenizer, loop and precision, with AdamW and batches sorted by length."""
 
-import tempfile
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from transformers import MarianConfig, MarianMTModel, PreTrainedConfig
 
+from benchmarks.preparing import scratch_run
 from minitf_train.data.batches import Dataset
 from minitf_train.data.sampler import BatchSampler
 from minitf_train.distributed.devices import start_accelerator
 from minitf_train.distributed.processes import prepare_distributed
 from minitf_train.distributed.state import State
-from minitf_train.folder import CHECKPOINT
 from minitf_train.loop import fit
 from minitf_train.model import make_config
 from minitf_train.optim import make_optimizer
@@ -105,10 +103,8 @@ def train_marian(ours: Prepared, minutes: float, rate: float, decay: float) -> t
     use_fastest_attention(model, ours.encoded.train, accelerator.mixed_precision)
     optimizer = make_optimizer(model, optim, accelerator.mixed_precision)
     state = prepare_distributed(accelerator, model, optimizer, optim.clip_norm)
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, CHECKPOINT).mkdir()
-        schedule = Schedule(recipe, state.progress, BatchSampler(SortedPairs.of(ours.encoded.train), recipe))
-        fit(accelerator, state, schedule, SortedPairs.of(ours.encoded.valid), Path(scratch))
+    schedule = Schedule(recipe, state.progress, BatchSampler(SortedPairs.of(ours.encoded.train), recipe))
+    fit(accelerator, state, schedule, SortedPairs.of(ours.encoded.valid), scratch_run())
     state.set_weights(state.best)
     return model.eval(), state
 

@@ -82,8 +82,7 @@ def run_rival(name: str, minutes: float, rate: float, decay: float, test: Path, 
         pairs_seen = state.progress.examples_seen
     else:
         python = joey.environment(folder / "joeynmt-venv")
-        texts, epochs = joey.train_joey(python, ours, minutes, rate, decay, held_out)
-        pairs_seen = round(epochs * len(ours.encoded.train))
+        texts, pairs_seen = joey.train_joey(python, ours, minutes, rate, decay, held_out)
         scores = {
             split: TranslationScores(keep_in_memory=True).compute(
                 predictions=texts[split], references=[pair.target for pair in pairs], language="en"
