@@ -3,9 +3,12 @@
 import re
 import shlex
 import shutil
+from functools import wraps
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+import tyro
 
 from running import QUICK, ROOT, TINY, minitf, without_our_package
 from samples import po, save, tmx, tsv
@@ -93,3 +96,12 @@ def test_the_way_from_a_memory_to_a_filled_po_runs(trained, toy_file):
         run = minitf(*arguments, *(TINY if arguments[0] == "train" else ())).succeeded()
     assert "1 from the memory, 1 by the model" in run.err
     assert 'msgstr "I buy the book."' in Path("filled.po").read_text(encoding="utf-8")
+
+
+def test_each_benchmark_loads_and_takes_the_flags_that_its_page_gives():
+    page = (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")
+    commands = re.findall(r"python -m (benchmarks\.\w+)([^`#\n]*)", page)
+    assert commands
+    for module, flags in commands:
+        dry_run = wraps(import_module(module).main)(lambda *_, **__: "accepted")
+        assert tyro.cli(dry_run, args=shlex.split(flags)) == "accepted"
