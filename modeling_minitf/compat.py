@@ -134,6 +134,18 @@ def split_cache(stack: PreTrainedModel, cache: Cache | None) -> tuple[Cache | No
     return cache.self_attention_cache, cache.cross_attention_cache
 
 
+def with_either_cache_name(forward: Callable[..., Any]) -> Callable[..., Any]:
+    """Pipeline parallelism calls a stack directly, and names the cache as its version of transformers does."""
+
+    @wraps(forward)
+    def renamed(stack: PreTrainedModel, *args: Any, past_key_values: Cache | None = None, **kwargs: Any) -> Any:
+        if past_key_values is not None:
+            kwargs["cache"] = past_key_values
+        return forward(stack, *args, **kwargs)
+
+    return renamed
+
+
 def runs_twice(block: nn.Module) -> bool:
     return getattr(block, "gradient_checkpointing", False)  # a pipeline's stage has stand-ins for the others' blocks
 

@@ -10,7 +10,14 @@ from transformers.utils.output_capturing import capture_outputs
 
 from .attention import Context
 from .blocks import Block
-from .compat import CACHE, MiniTFPreTrainedModel, cached_tokens, in_first_stage_only, split_cache
+from .compat import (
+    CACHE,
+    MiniTFPreTrainedModel,
+    cached_tokens,
+    in_first_stage_only,
+    split_cache,
+    with_either_cache_name,
+)
 from .configuration_minitf import MiniTFBaseConfig
 from .kernels import fast_cross_attention, fast_self_attention
 from .masks import as_bias, cross_attention_mask, self_attention_mask
@@ -31,6 +38,7 @@ class MiniTFStack(MiniTFPreTrainedModel):
         self.norm = make_norm(config) if config.norm_placement == "pre" else nn.Identity()
         self.post_init()  # draws the weights from normal(0, initializer_range), and sets biases to 0 and norms to 1
 
+    @with_either_cache_name
     @capture_outputs
     def forward(
         self,

@@ -60,6 +60,15 @@ def test_a_returned_cache_continues_the_text_under_either_name(form, name):
     assert_close(continued, model(**inputs_for(model, ids)).logits[:, 5:], **CLOSE)
 
 
+@pytest.mark.parametrize("name", ["cache", "past_key_values"])
+def test_the_bare_stack_takes_a_cache_under_either_name(name):
+    model, ids = tiny_model("lm"), tokens(2, 8)
+    cache = {name: model.new_cache()}
+    model.base_model(ids[:, :5], **cache)
+    continued = model.base_model(ids[:, 5:], **cache).last_hidden_state
+    assert_close(continued, model.base_model(ids).last_hidden_state[:, 5:], **CLOSE)
+
+
 def test_resizing_adds_target_tokens_and_keeps_the_old_logits(model, tmp_path):
     inputs = inputs_for(model, tokens(2, 5))
     before = model(**inputs).logits

@@ -1,4 +1,5 @@
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -8,8 +9,11 @@ REPORTING = """
 import sys
 from minitf_train.cli import main
 main(sys.argv[1:])
-print("imported:", *(name for name in ("torch", "transformers") if sys.modules.get(name)))
+slow = ("torch", "transformers", "transformers.modeling_utils", "modeling_minitf.modeling_minitf")
+print("imported:", *(name for name in slow if sys.modules.get(name)))
 """
+# In transformers 5.17, the tokenizer class itself imports torch wherever that is installed.
+FOR_A_TOKENIZER = ["torch", "transformers"] if version("transformers").startswith("5.17.") else ["transformers"]
 
 
 def imports_of(*arguments):
@@ -43,7 +47,7 @@ def test_exports_translate_and_generate_without_torch(trained, pretrained):
     ):
         minitf("export", model, words[0], "--format", "ctranslate2").succeeded()
         out, err, imported = imports_of(words[0], *words)
-        assert (out, imported) == (minitf(words[0], model, *words[1:]).out, ["transformers"])
+        assert (out, imported) == (minitf(words[0], model, *words[1:]).out, FOR_A_TOKENIZER)
         assert "torch" not in err.lower()
     seeded = [imports_of("generate", "generate", "We", "--seed", seed)[0] for seed in (1, 1, 2)]
     assert seeded[0] == seeded[1] != seeded[2]

@@ -20,6 +20,7 @@ from minitf_train.recipes.schema import BUDGETS, Recipe, ResolvedRecipe, TaskNam
 
 FORMAT = 1
 NAMED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+VALIDATOR = TypeAdapter(Recipe)
 # Files may move, so the sources and the base model are compared by what they hold, in `check_identity`.
 MAY_CHANGE = (
     *BUDGETS,
@@ -91,7 +92,7 @@ def from_settings(flat: dict[str, Any], file: Path | None = None) -> Recipe:
         return f"{file}: {key}" if file else flag(key)
 
     try:
-        recipe = TypeAdapter(Recipe).validate_python(nest({"from_" if k == "from" else k: v for k, v in flat.items()}))
+        recipe = VALIDATOR.validate_python(nest({"from_" if k == "from" else k: v for k, v in flat.items()}))
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(part for part in fault["loc"] if isinstance(part, str))
