@@ -1,6 +1,7 @@
 """What other libraries need of the model: transformers in its several versions, peft and bitsandbytes."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import wraps
 from typing import Any
 
@@ -128,10 +129,20 @@ def split_cache(stack: PreTrainedModel, cache: Cache | None) -> tuple[Cache | No
     if stack.training and torch.is_grad_enabled() and any(map(runs_twice, stack.layers)):
         return None, None  # each block will run again in the backward pass, and must not find its own keys there
     if not isinstance(cache, EncoderDecoderCache):
-        return cache, None
+        return as_this_stage_sees(stack, cache), None
     if cache.cross_attention_cache.get_seq_length() == 0:
         cache.cross_attention_cache = DynamicCache()  # the one that generate makes is cut to sliding_window
     return cache.self_attention_cache, cache.cross_attention_cache
+
+
+def as_this_stage_sees(stack: PreTrainedModel, cache: Cache | None) -> Cache | None:
+    """Masks take their size from layer 0's cache, which is empty in a pipeline's later stage. Its own first stands in."""
+    first = next(index for index, block in enumerate(stack.layers) if not isinstance(block, nn.Identity))
+    if first == 0 or not isinstance(cache, Cache) or first >= len(cache.layers):
+        return cache
+    view = copy(cache)  # the cache itself must hold each layer once, or beam search would reorder one twice
+    view.layers = [cache.layers[first], *cache.layers[1:]]
+    return view
 
 
 def with_either_cache_name(forward: Callable[..., Any]) -> Callable[..., Any]:

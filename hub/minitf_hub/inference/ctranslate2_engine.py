@@ -1,6 +1,8 @@
 """Running a CTranslate2 export. Translating and generating don't import torch; the methods for scoring do."""
 
 import os
+import time
+import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -46,6 +48,7 @@ class CTranslate2Engine:
             self.engine = runner(str(folder), intra_threads=count_threads())
         except (RuntimeError, ValueError) as error:
             raise UserError(f"{folder} can't be loaded: {first_line(error)}.") from None
+        weakref.finalize(self, wait_until_idle, self.engine)
 
     @cached_property
     def source_tokens(self) -> list[str]:
@@ -199,6 +202,12 @@ def sampling_options(chosen: dict[str, Any]) -> dict[str, Any]:
     }
     names = ("temperature", "top_k", "top_p") if chosen.get("do_sample") else ()
     return options | {f"sampling_{name.replace('_', '')}": chosen[name] for name in names}
+
+
+def wait_until_idle(engine: Any) -> None:
+    """A worker lets go of its Python callback after its last token. If Python is ending by then, the process aborts."""
+    while engine.num_active_batches:
+        time.sleep(0.001)
 
 
 def count_threads() -> int:
