@@ -136,8 +136,8 @@ def split_cache(stack: PreTrainedModel, cache: Cache | None) -> tuple[Cache | No
 
 
 def as_this_stage_sees(stack: PreTrainedModel, cache: Cache | None) -> Cache | None:
-    """Masks take their size from layer 0's cache, which is empty in a pipeline's later stage. Its own first stands in."""
-    first = next(index for index, block in enumerate(stack.layers) if not isinstance(block, nn.Identity))
+    """Masks take their size from layer 0's cache. A pipeline's later stage has none, so its first layer's stands in."""
+    first = next((index for index, block in enumerate(stack.layers) if not isinstance(block, nn.Identity)), 0)
     if first == 0 or not isinstance(cache, Cache) or first >= len(cache.layers):
         return cache
     view = copy(cache)  # the cache itself must hold each layer once, or beam search would reorder one twice

@@ -53,7 +53,7 @@ for name, inputs in torch.load("inputs.pt").items():
     own = sum((weight.to_local() if hasattr(weight, "to_local") else weight).numel() for weight in matrices)
     with torch.no_grad():
         logits = model(**inputs).logits
-    written = [model.generate(inputs["input_ids"], **options) for options in torch.load("generating.pt")]
+    written = [model.generate(**options) for options in torch.load("generating.pt")]
     results[name] = {"own": own, "logits": logits, "written": written}
 torch.save(results, f"results-{os.environ['RANK']}.pt")
 torch.distributed.destroy_process_group()
@@ -104,7 +104,7 @@ def test_a_model_split_over_two_processes_gives_the_logits_and_tokens_of_one(spl
         models["translator"] = tiny_model("translator", qk_norm=True)
     inputs = {name: inputs_for(model, tokens(2, 8)) for name, model in models.items()}
     torch.save(inputs, "inputs.pt")
-    plain = {"min_new_tokens": 10, "max_new_tokens": 10}
+    plain = {"input_ids": tokens(2, 8), "min_new_tokens": 10, "max_new_tokens": 10}
     padded = plain | {"attention_mask": torch.arange(8) >= torch.tensor([[0], [3]])}
     generating = [plain, padded, padded | {"num_beams": 2}]
     torch.save(generating, "generating.pt")
@@ -119,4 +119,4 @@ def test_a_model_split_over_two_processes_gives_the_logits_and_tokens_of_one(spl
             )
             assert_close(results[name]["logits"], model(**inputs[name]).logits, atol=1e-4, rtol=0)
             for written, options in zip(results[name]["written"], generating, strict=True):
-                assert written.equal(model.generate(inputs[name]["input_ids"], **options))
+                assert written.equal(model.generate(**options))
