@@ -164,7 +164,7 @@ def test_stop_8_the_learning_rate_can_be_too_low_or_too_high(reader):
     old, low, high = quoted(8)
     right, slow, wild = map(losses, (old, low, high))
     assert right[0] == pytest.approx(3.9, abs=0.2) and right[-1] < 0.1
-    assert slow[0] - slow[-1] < 0.1 and wild[-1] > wild[0]
+    assert slow[0] - slow[-1] < 0.1 and max(wild) > 10 * wild[0]
 
 
 def test_stop_9_sampling_varies_unless_it_has_a_seed(reader):
