@@ -236,6 +236,26 @@ def test_a_language_without_spaces_is_scored_by_its_characters(language):
     assert 50 < bleu_for(language).corpus_score(["学而时习之不亦乐乎"], [["学而时习之不亦说乎"]]).score < 100
 
 
+@pytest.mark.parametrize(
+    ("flags", "last_loss", "kept"),
+    [
+        (("--optim.sampled-softmax",), 1.01, 10),
+        (("--optim.sampled-softmax",), 1.03, 9),
+        (("--optim.sampled-softmax", "--optim.label-smoothing", 0), 1.01, 9),
+        (("--optim.no-sampled-softmax",), 1.01, 9),
+        (("--optim.no-sampled-softmax", "--weights", 1, 3), 1.01, 10),
+        (("--optim.no-sampled-softmax", "--weights", 1, 3), 1.03, 9),
+    ],
+)
+def test_the_last_weights_are_kept_where_the_end_of_a_run_raises_the_loss_a_little(flags, last_loss, kept, monkeypatch):
+    losses = iter([9, 8, 7, 6, 5, 4, 3, 2, 1, last_loss])
+    monkeypatch.setattr(loop, "validation_loss", lambda *_: next(losses))
+    first = write_pairs(Path("first.tsv"), toy_pairs()[:300])
+    second = write_pairs(Path("second.tsv"), toy_pairs()[300:600])
+    minitf("train", "--data", first, second, *TINY, "--steps", 10, "--checks.validations", 10, *flags).succeeded()
+    assert results_of("runs/translate")["best_step"] == kept
+
+
 def test_weights_say_how_often_each_source_is_shown_and_the_run_ends_on_the_highest(monkeypatch):
     short = write_pairs(Path("short.tsv"), toy_pairs()[:300])
     long = write_pairs(

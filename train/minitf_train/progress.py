@@ -140,12 +140,21 @@ class Schedule:
         progress = self.progress
         if not math.isfinite(loss):
             raise Diverged(f"The validation loss became NaN or infinite at step {progress.step:,}")
-        # A fine-tune's few validation pairs are noisy, and its last weights, at a rate of 0, have forgotten least.
-        margin = OVERFIT_MARGIN if self.recipe.from_ and self.is_over() else 1.0
+        margin = OVERFIT_MARGIN if self.is_over() and self.favours_last_weights() else 1.0
         is_best = progress.record_validation(loss, margin)
         if 0 < self.recipe.checks.patience <= progress.overfitted and not progress.stop_step:
             progress.stop_step = math.ceil((1 + COOLDOWN) * progress.step)
         return is_best
+
+    def favours_last_weights(self) -> bool:
+        """Whether the last weights, at a rate of 0, are likely the best even with a slightly higher validation loss."""
+        optim = self.recipe.optim
+        # A fine-tune's few validation pairs are noisy, and its last weights have forgotten least.
+        is_fine_tune = bool(self.recipe.from_)
+        is_annealed = self.progress.annealing_step > 0
+        # When the sampled softmax ends, smoothing spreads to rare tokens. That adds 1% to the loss, and costs no BLEU.
+        has_smoothing_spread = optim.sampled_softmax and optim.label_smoothing > 0
+        return is_fine_tune or is_annealed or has_smoothing_spread
 
     def checkpoint_due(self) -> bool:
         """Asking starts the wait for the next one."""
