@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerFast
@@ -14,6 +15,7 @@ from minitf_hub.store.layout import CTRANSLATE2_CONFIG
 from minitf_hub.store.saved_model import vocabulary_of
 
 ACTIVATIONS = {"swiglu": "SWISH", "silu": "SWISH", "gelu_tanh": "GELUTanh"}  # where its names differ from ours
+TO_7_BITS = 63 / 127
 
 
 @torch.no_grad()
@@ -50,9 +52,18 @@ def write_ctranslate2(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast
 
     spec.validate()
     spec.optimize(quantization="int8_float32" if int8 else None)
+    reduce_range(spec.variables())
     spec.save(str(folder))
     ours = {"format": 1, "config": config.to_diff_dict(), "generation": model.generation_config.to_diff_dict()}
     (folder / CTRANSLATE2_CONFIG).write_text(json.dumps(ours, indent=2) + "\n", encoding="utf-8")
+
+
+def reduce_range(variables: dict[str, Any]) -> None:
+    """A CPU without VNNI adds two int8 products in 16 bits, which overflows unless the weights keep to 7 bits."""
+    for name, weight in variables.items():
+        if scale := variables.get(f"{name}_scale"):
+            weight.array = np.rint(weight.array * TO_7_BITS).astype(np.int8)
+            scale.array = scale.array * TO_7_BITS
 
 
 def translator_spec(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from ctranslate2.specs import ModelSpec
 from gguf import GGUFReader
 from safetensors import safe_open
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
@@ -102,6 +103,19 @@ def test_ctranslate2_matches_torch_with_every_option_that_it_can_express(form, n
     save_random(form, like, **options)
     agreement = export("model", Path("out"), "ctranslate2").agreement
     assert agreement.same == agreement.cases and agreement.largest < 1e-3
+
+
+def test_int8_weights_are_too_small_to_overflow_a_sum_of_two_products_in_16_bits(trained, monkeypatch):
+    saved, save = {}, ModelSpec.save
+
+    def recording(spec, folder):
+        saved.update(spec.variables())
+        save(spec, folder)
+
+    monkeypatch.setattr(ModelSpec, "save", recording)
+    export(str(trained), Path("out"), "ctranslate2", int8=True)
+    weights = [saved[name].numpy() for name in saved if f"{name}_scale" in saved]
+    assert 2**14 < 2 * 255 * max(int(abs(weight).max()) for weight in weights) < 2**15
 
 
 def test_an_export_that_went_wrong_is_never_written(trained, monkeypatch):
